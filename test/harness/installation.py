@@ -1,0 +1,117 @@
+"""Building the extension for the PostgreSQL that PG_CONFIG names, leaving that one unchanged."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from . import BUILD, ROOT, HarnessError
+from .process import capture
+
+SOURCES = ("Makefile", "*.control", "sql/tidb_fdw.sql", "sql/tidb_fdw--*.sql",
+           "include/**/*.h", "src/**/*.[ch]")
+
+# For headers that the packager's C library had, and this one lacks.
+FALLBACK_HEADERS = f"-idirafter{Path(__file__).with_name('fallback')}"
+
+
+class Installation:
+    def __init__(self) -> None:
+        program = os.environ.get("PG_CONFIG", "pg_config")
+        self.pg_config = os.path.abspath(shutil.which(program) or program)
+        lines = capture([self.pg_config], env={"LC_ALL": "C"}).splitlines()
+        self.settings = {name: value for name, _, value in (x.partition(" = ") for x in lines)}
+        self.version = self.settings["VERSION"]
+        self.major = int(self.version.split()[1][:2])
+        self.results = BUILD / f"pg{self.major}"
+
+    def path(self, name: str) -> Path:
+        return Path(self.settings[name])
+
+    @cached_property
+    def compiler(self) -> str:
+        """pg_config may name a compiler that only the packager's machine had."""
+        own = self.settings["CC"]
+        return os.environ.get("CC") or (own if shutil.which(own.split()[0]) else "gcc")
+
+    def _cflags(self) -> str:
+        """PostgreSQL's flags, less the warnings that another compiler does not know."""
+        def is_known(flag: str) -> bool:
+            try:
+                capture([*self.compiler.split(), "-Werror", "-Wall", flag, "-E", "-xc", os.devnull])
+            except HarnessError:
+                return False
+            return True
+
+        return " ".join(flag for flag in self.settings["CFLAGS"].split()
+                        if not flag.startswith("-W") or is_known(flag))
+
+    def make(self, name: str, *arguments: str, copt: str = "") -> str:
+        """Run make on a copy of the sources under build/, and return what it prints.
+
+        With VPATH instead of a copy, make would pick up the objects of an in-tree build.
+        """
+        copt = copt or os.environ.get("COPT", "")
+        variables = [f"PG_CONFIG={self.pg_config}", f"CC={self.compiler}", f"COPT={copt}"]
+        if self.compiler != self.settings["CC"]:
+            variables.append(f"CFLAGS={self._cflags()} {FALLBACK_HEADERS} {copt}")
+
+        folder = self.results / name
+        with _locked(self.results / f"{name}.lock"):
+            self._copy_sources(folder, variables)
+            return capture([os.environ.get("MAKE", "make"), "-s", f"-j{os.cpu_count()}",
+                            *variables, *arguments], env={"MAKEFLAGS": ""}, cwd=folder)
+
+    def _copy_sources(self, folder: Path, variables: list[str]) -> None:
+        sources = sorted(path for pattern in SOURCES for path in ROOT.glob(pattern))
+
+        # make misses changed flags and removed files, so start afresh after either.
+        inputs = (sources, (ROOT / "Makefile").read_bytes(), self.settings, variables)
+        stamp = folder / f"inputs-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]}"
+        if not stamp.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            stamp.touch()
+
+        for source in sources:
+            copy = folder / source.relative_to(ROOT)
+            if not copy.exists() or copy.read_bytes() != source.read_bytes():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, copy)
+
+    def install_copy(self, prefix: Path) -> tuple[Path, dict[str, str]]:
+        """Copy the server under prefix and install the extension there.
+
+        Returns the copy's bindir, and the settings that it needs to find its own files.
+        """
+        bindir, libdir, sharedir = (prefix / self.path(name).relative_to("/")
+                                    for name in ("BINDIR", "PKGLIBDIR", "SHAREDIR"))
+        for name, copy in (("PKGLIBDIR", libdir), ("SHAREDIR", sharedir)):
+            shutil.copytree(self.path(name), copy, symlinks=True, dirs_exist_ok=True,
+                            ignore=shutil.ignore_patterns("tidb_fdw*", "*.a", "doc", "man"))
+        bindir.mkdir(parents=True, exist_ok=True)
+        for program in ("initdb", "pg_config", "postgres"):
+            shutil.copy(self.path("BINDIR") / program, bindir)
+        print(self.make("objects", "install", f"DESTDIR={prefix}"), end="")
+
+        # PostgreSQL finds its files relative to its executable, but conda-forge's build does not.
+        if capture([bindir / "pg_config", "--sharedir"]).strip() != str(self.path("SHAREDIR")):
+            return bindir, {}
+        if self.major < 18:
+            raise HarnessError(f"a copy of {self.path('BINDIR')}/postgres would not find the"
+                               " extension: use a relocatable build, or version 18 or later")
+        return bindir, {"extension_control_path": str(sharedir),
+                        "dynamic_library_path": str(libdir)}
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Runs in the same checkout take turns at building."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
