@@ -1,0 +1,74 @@
+"""Measures tidb_fdw beside mysql_fdw, and prints each result beside its target."""
+
+import argparse
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+
+from harness import HarnessError
+from harness.installation import Installation
+from harness.process import run_main
+from harness.servers import running_servers
+
+from . import lookup, memory, scaling, scans
+from .report import Result, print_report
+from .workbench import Workbench
+
+SECTIONS: dict[str, Callable[[Workbench], Iterator[Result]]] = {
+    "scan": scans.lineitem,
+    "clients": scans.through_clients,
+    "refresh": scans.refresh,
+    "lookup": lookup.by_key,
+    "narrow": scans.narrow,
+    "text": scans.text_heavy,
+    "scaling": scaling.processes,
+    "memory": memory.growth,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="test/run bench", description=__doc__,
+                                     epilog='With make: make bench BENCH="scan --runs 3"')
+    parser.add_argument("sections", nargs="*", metavar="SECTION",
+                        help=f"any of {', '.join(SECTIONS)} (default: all)")
+    parser.add_argument("--runs", type=int, default=5, metavar="N",
+                        help="timed runs behind each median (default: %(default)s)")
+    parser.add_argument("--bandwidth", type=float, default=10, metavar="MB",
+                        help="the relay's cap in MB/s for each connection (default: %(default)s)")
+    parser.add_argument("--large", action="store_true",
+                        help="also measure memory at 6 million rows, which take minutes to load")
+    parser.add_argument("--reuse", metavar="DATABASE",
+                        help="keep the data in this database at TIDB_HOST, for later runs")
+    arguments = parser.parse_args(sys.argv[1:] or shlex.split(os.environ.get("BENCH", "")))
+
+    if unknown := [name for name in arguments.sections if name not in SECTIONS]:
+        parser.error(f"no section is named {unknown[0]}; there are: {', '.join(SECTIONS)}")
+    if arguments.runs < 1 or arguments.bandwidth <= 0:
+        parser.error("--runs and --bandwidth must be positive")
+    if arguments.reuse and not os.environ.get("TIDB_HOST"):
+        parser.error("--reuse needs TIDB_HOST, as a scratch server ends with the run")
+    if arguments.reuse and not re.fullmatch(r"\w+", arguments.reuse, re.ASCII):
+        parser.error("--reuse takes a name of letters, digits and underscores")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    installation = Installation()
+    if not (installation.path("SHAREDIR") / "extension" / "mysql_fdw.control").exists():
+        raise HarnessError(f"mysql_fdw is not installed for {installation.version}")
+
+    results: list[Result] = []
+    with running_servers(settings={}) as servers, ExitStack() as cleanup:
+        bench = Workbench(servers, arguments, cleanup)
+        for name in dict.fromkeys(arguments.sections) or SECTIONS:
+            print(f"Measuring {name}")
+            results += SECTIONS[name](bench)
+        print_report(bench.describe(), results)
+    return 0
+
+
+run_main(main)

@@ -1,0 +1,50 @@
+"""Filling the remote database, once for each table."""
+
+import random
+import tempfile
+from itertools import islice
+
+from harness import HarnessError
+from harness.remote import Remote, query
+
+from .tables import Table
+
+SEED = 1
+ROWS_PER_TRANSACTION = 25_000
+
+# Lists the tables that were loaded to the end, and marks the database as ours.
+LEDGER = "tidb_fdw_bench_ledger"
+
+
+def claim_database(remote: Remote, name: str) -> None:
+    """Create a database that outlasts the run, or check that an earlier run did."""
+    if not remote.sql("SELECT 1 FROM information_schema.schemata WHERE schema_name = %s", [name]):
+        remote.create_database(name)
+        create_ledger(remote, name)
+    elif not remote.sql(f"SHOW TABLES FROM `{name}` LIKE %s", [LEDGER]):
+        raise HarnessError(f"the database {name} exists, and the benchmark did not make it")
+
+
+def create_ledger(remote: Remote, database: str) -> None:
+    remote.sql(f"CREATE TABLE `{database}`.{LEDGER} (name VARCHAR(64) PRIMARY KEY)")
+
+
+def load(remote: Remote, database: str, table: Table) -> None:
+    with remote.connect(database, local_infile=True) as connection:
+        if query(connection, f"SELECT 1 FROM {LEDGER} WHERE name = %s", [table.name]):
+            return
+        print(f"Loading {table.rows:,} rows into {table.name}")
+        query(connection, f"DROP TABLE IF EXISTS {table.name}")
+        query(connection, f"CREATE TABLE {table.name} ({table.columns})")
+
+        rows = islice(table.generate(random.Random(SEED)), table.rows)
+        while batch := list(islice(rows, ROWS_PER_TRANSACTION)):
+            with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+                file.writelines("\t".join(map(str, row)) + "\n" for row in batch)
+                file.flush()
+                query(connection, f"LOAD DATA LOCAL INFILE %s INTO TABLE {table.name}"
+                      " CHARACTER SET utf8mb4", [file.name])
+
+        # Otherwise the server would do it by itself, in the middle of a measurement.
+        query(connection, f"ANALYZE TABLE {table.name}")
+        query(connection, f"INSERT INTO {LEDGER} VALUES (%s)", [table.name])

@@ -1,0 +1,120 @@
+"""What every section works with: loaded tables, and a session for each wrapper."""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from statistics import median
+from typing import TypeVar
+
+from harness import HarnessError
+from harness.database import fresh_database
+from harness.postgres import Connection
+from harness.process import Command, capture
+from harness.remote import Remote
+from harness.servers import Servers
+
+from .loading import claim_database, create_ledger, load
+from .measure import interleaved
+from .tables import Table
+
+T = TypeVar("T")
+
+FETCH_SIZE = 10_000
+
+
+@dataclass(frozen=True)
+class Side:
+    """One wrapper. Its foreign tables are in the schema of its name, first on the search path."""
+    name: str
+    session: Connection
+    environment: dict[str, str]
+
+    def client(self, command: Command) -> str:
+        """Run psql or pgbench against these tables."""
+        return capture(command, env=self.environment)
+
+
+class Workbench:
+    def __init__(self, servers: Servers, options: Namespace, cleanup: ExitStack) -> None:
+        self.servers, self.options = servers, options
+        self._prepared: set[Table] = set()
+
+        if options.reuse:
+            claim_database(servers.remote, options.reuse)
+        self.db = cleanup.enter_context(
+            fresh_database(servers.postgres, servers.remote, options.reuse))
+        if not options.reuse:
+            create_ledger(servers.remote, self.db.remote_name)
+
+        self.create_server("tidb_fdw", servers.remote)
+        self.db.create_server("mysql_fdw", wrapper="mysql_fdw", fetch_size=FETCH_SIZE)
+        self.db.sql("CREATE SCHEMA mysql_fdw")
+        self.sides = (self._side("tidb_fdw"), self._side("mysql_fdw"))
+
+    def create_server(self, name: str, through: Remote) -> None:
+        """With default options, but for the one without which MariaDB is read serially."""
+        self.db.create_server(name, through,
+                              snapshot=None if self.servers.remote.is_tidb else "none")
+
+    def connect(self, schema: str) -> Connection:
+        session = self.db.connect()
+        session.execute(f"SET search_path = {schema}")
+        return session
+
+    def _side(self, name: str) -> Side:
+        environment = self.servers.environment() | self.db.environment()
+        environment["PGOPTIONS"] = f"{os.environ.get('PGOPTIONS', '')} -c search_path={name}"
+        return Side(name, self.connect(name), environment)
+
+    def prepare(self, table: Table) -> None:
+        """Load a table, give it to both wrappers, and check that they read the same rows."""
+        if table in self._prepared:
+            return
+        self._prepared.add(table)
+        load(self.servers.remote, self.db.remote_name, table)
+        self.db.import_tables(table.name, server="tidb_fdw", into="tidb_fdw")
+
+        # The same column types, so that both do the same work and give comparable answers.
+        # But no text: with such a column, mysql_fdw 2.8 ends a scan of TiDB after 1024 rows.
+        columns = ", ".join(
+            f"{name} {'varchar' if kind == 'text' else kind}" for name, kind in self.db.sql(
+                "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
+                " WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum",
+                [f"tidb_fdw.{table.name}"]))
+        self.db.sql(f"CREATE FOREIGN TABLE mysql_fdw.{table.name} ({columns}) SERVER mysql_fdw"
+                    f" OPTIONS (dbname '{self.db.remote_name}')")
+        self.check_rows(table.name, table.rows)
+
+    def check_rows(self, relation: str, rows: int) -> None:
+        """Both sides must hold that many rows in the relation, and the same ones."""
+        if self.agreed(relation, lambda side: digest(side.session, relation))[0] != rows:
+            raise HarnessError(f"{relation} does not have {rows} rows")
+
+    def agreed(self, what: str, answer: Callable[[Side], T]) -> T:
+        ours, theirs = map(answer, self.sides)
+        if ours != theirs:
+            raise HarnessError(f"answers differ for {what}: tidb_fdw {ours}, mysql_fdw {theirs}")
+        return ours
+
+    def compare(self, measure: Callable[[Side], float]) -> tuple[float, float]:
+        """The medians for tidb_fdw and for mysql_fdw."""
+        ours, theirs = interleaved(self.options.runs,
+                                   [partial(measure, side) for side in self.sides])
+        return median(ours), median(theirs)
+
+    def describe(self) -> str:
+        packed = self.db.value("SELECT mysql_fdw_version()")
+        version = f"{packed // 10000}.{packed // 100 % 100}.{packed % 100}"
+        return (f"{self.servers.installation.version}, {self.servers.remote.version}\n"
+                f"mysql_fdw {version} with fetch_size {FETCH_SIZE}; {os.cpu_count()} cores;"
+                f" medians of {self.options.runs} warm runs; all answers equal")
+
+
+def digest(session: Connection, relation: str) -> tuple[int, int]:
+    """The number of rows and a hash of all their values, in any order."""
+    [(rows, total)] = session.execute(
+        f"SELECT count(*), sum(hashtextextended(t::text, 0)) FROM {relation} AS t")
+    return rows, total
