@@ -1,0 +1,43 @@
+# The directory of this file, so that `make -f` builds out of tree.
+top := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+
+PG_CONFIG ?= pg_config
+MARIADB_CONFIG ?= mariadb_config
+
+# These goals install what they need, so they must work before PGXS exists.
+harness_goals = test demo bench lint
+
+ifneq ($(filter $(harness_goals),$(MAKECMDGOALS)),)
+
+.PHONY: $(harness_goals)
+$(harness_goals):
+	@PG_CONFIG='$(PG_CONFIG)' MAKE='$(MAKE)' $(top)/test/run $@
+
+else
+
+EXTENSION = tidb_fdw
+MODULE_big = tidb_fdw
+PGFILEDESC = "tidb_fdw - foreign data wrapper for TiDB"
+DATA = $(patsubst $(top)/%,%,$(wildcard $(top)/sql/tidb_fdw--*.sql))
+OBJS = $(patsubst $(top)/%.c,%.o,$(wildcard $(top)/src/*.c $(top)/src/*/*.c))
+
+# Only SQL-callable functions are exported, as PostgreSQL 16 and later arrange.
+PG_CFLAGS = -fvisibility=hidden
+PG_CPPFLAGS = -I$(top)/include \
+	$(patsubst -I%,-isystem %,$(shell $(MARIADB_CONFIG) --include)) \
+	'-DPGDLLEXPORT=__attribute__((visibility("default")))'
+SHLIB_LINK = $(shell $(MARIADB_CONFIG) --libs)
+
+# JIT cannot inline any of this, and bitcode would make clang a requirement.
+override with_llvm = no
+
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+$(OBJS): $(wildcard $(top)/include/*.h $(top)/src/*/*.h) | object_dirs
+
+.PHONY: object_dirs
+object_dirs:
+	@$(MKDIR_P) $(sort $(dir $(OBJS)))
+
+endif

@@ -1,0 +1,110 @@
+/*-------------------------------------------------------------------------
+ *
+ * catalog.h
+ *	  Options, and what is known of remote tables.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TIDB_FDW_CATALOG_H
+#define TIDB_FDW_CATALOG_H
+
+#include "datatype/timestamp.h"
+#include "foreign/fdwapi.h"
+#include "remote.h"
+
+typedef enum RemoteEstimates
+{
+	ESTIMATES_WHEN_USEFUL,
+	ESTIMATES_NEVER,
+	ESTIMATES_ALWAYS,
+} RemoteEstimates;
+
+/* A foreign table, as one role reaches it */
+typedef struct TidbTable
+{
+	Oid			relid;
+	Oid			mapping;
+	RemoteSession *session;
+	char	   *name;			/* qualified and quoted, as remote SQL */
+	bool		null_zero_dates;
+	RemoteEstimates estimates;
+	List	   *column_names;	/* by attnum - 1; NULL until looked up */
+} TidbTable;
+
+typedef struct RemoteColumn
+{
+	char	   *name;
+	RemoteField field;
+	char	   *collation;		/* empty if it has none */
+	bool		is_misdescribed;	/* do results disagree with all this? */
+} RemoteColumn;
+
+typedef struct RemoteIndex
+{
+	List	   *columns;		/* of RemoteColumn, up to any expression */
+	bool		is_unique;
+	double		distinct;		/* values of the first column; 0 if unknown */
+} RemoteIndex;
+
+/* A remote table as it was when last looked at.  It may since have changed. */
+typedef struct TableDescription
+{
+	MemoryContext context;
+	TimestampTz read_at;
+	List	   *columns;		/* of RemoteColumn */
+	List	   *indexes;		/* of RemoteIndex */
+	List	   *row_key;		/* the columns in whose order rows are stored;
+								 * NIL for a view */
+	List	   *estimates;		/* statistics.c's cache */
+} TableDescription;
+
+typedef enum SplitSource
+{
+	SPLIT_NONE,
+	SPLIT_SHOW_SPLITS,
+	SPLIT_REGIONS,
+	SPLIT_REGIONS_AND_STEPS,
+	SPLIT_STEPS,
+} SplitSource;
+
+/*
+ * Ranges that hold each row exactly once.  Each is a TABLESPLIT clause for
+ * SPLIT_SHOW_SPLITS, empty for SPLIT_NONE, and otherwise a condition.
+ */
+typedef struct TableSplits
+{
+	SplitSource source;
+	List	   *ranges;			/* of char * */
+} TableSplits;
+
+/* options.c */
+extern RemoteSession *server_session(Oid serverid, Oid userid);
+extern TidbTable *tidb_table(Oid relid, Oid userid);
+extern char *remote_column_name(TidbTable *table, AttrNumber attnum);
+
+/* validator.c */
+extern void validate_options(List *options, Oid catalog);
+
+/* describe.c */
+extern TableDescription *describe_table(const TidbTable *table, bool recent);
+extern TableDescription *describe_table_at(const TidbTable *table,
+										   RemoteSnapshot *snapshot);
+extern RemoteColumn *find_remote_column(const TableDescription *description,
+										const char *name);
+extern void describe_init(void);
+
+/* statistics.c */
+extern double estimate_table_rows(const TidbTable *table);
+extern double estimate_selectivity(const TidbTable *table, const char *condition);
+
+/* splits.c */
+extern TableSplits split_table(const TidbTable *table,
+							   const TableDescription *description,
+							   RemoteSnapshot *snapshot,
+							   const char *key_condition, int processes);
+extern const char *split_source_name(SplitSource source);
+
+/* import.c */
+extern List *tidbImportForeignSchema(ImportForeignSchemaStmt *stmt, Oid serverid);
+
+#endif							/* TIDB_FDW_CATALOG_H */

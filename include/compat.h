@@ -1,0 +1,61 @@
+/*-------------------------------------------------------------------------
+ *
+ * compat.h
+ *	  Every difference between the supported PostgreSQL versions.
+ *
+ * The rest of the code is written as for the newest one.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TIDB_FDW_COMPAT_H
+#define TIDB_FDW_COMPAT_H
+
+#if PG_VERSION_NUM < 150000
+#error "tidb_fdw needs PostgreSQL 15 or later"
+#endif
+
+#include "commands/explain.h"
+#include "optimizer/pathnode.h"
+#include "utils/pg_locale.h"
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#else
+extern PGDLLEXPORT void _PG_init(void);
+#endif
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define pg_noreturn __attribute__((noreturn))
+#endif
+
+/* The role whose user mapping a scan uses, or InvalidOid for the current one */
+#if PG_VERSION_NUM >= 160000
+#define scan_check_as_user(plan, rte) ((plan)->checkAsUser)
+#else
+#define scan_check_as_user(plan, rte) ((rte)->checkAsUser)
+#endif
+
+/* An unordered scan path of a base relation, still to be costed */
+#if PG_VERSION_NUM >= 180000
+#define make_base_path(root, rel, outer) \
+	create_foreignscan_path(root, rel, NULL, 0, 0, 0, 0, NIL, outer, NULL, NIL, NIL)
+#elif PG_VERSION_NUM >= 170000
+#define make_base_path(root, rel, outer) \
+	create_foreignscan_path(root, rel, NULL, 0, 0, 0, NIL, outer, NULL, NIL, NIL)
+#else
+#define make_base_path(root, rel, outer) \
+	create_foreignscan_path(root, rel, NULL, 0, 0, 0, NIL, outer, NULL, NIL)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define collation_is_c(collation) \
+	(pg_newlocale_from_collation(collation)->collate_is_c)
+#else
+#define collation_is_c(collation) lc_collate_is_c(collation)
+#endif
+
+#endif							/* TIDB_FDW_COMPAT_H */

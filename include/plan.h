@@ -1,0 +1,24 @@
+/*-------------------------------------------------------------------------
+ *
+ * plan.h
+ *	  Paths, costs, and the choice of what is pushed.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TIDB_FDW_PLAN_H
+#define TIDB_FDW_PLAN_H
+
+#include "foreign/fdwapi.h"
+
+/* estimate.c */
+extern void tidbGetForeignRelSize(PlannerInfo *root, RelOptInfo *rel, Oid relid);
+
+/* paths.c */
+extern bool tidbIsForeignScanParallelSafe(PlannerInfo *root, RelOptInfo *rel,
+										  RangeTblEntry *rte);
+extern void tidbGetForeignPaths(PlannerInfo *root, RelOptInfo *rel, Oid relid);
+extern ForeignScan *tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid,
+									   ForeignPath *path, List *tlist,
+									   List *scan_clauses, Plan *outer_plan);
+
+#endif							/* TIDB_FDW_PLAN_H */

@@ -1,0 +1,214 @@
+/*-------------------------------------------------------------------------
+ *
+ * describe.c
+ *	  The columns and indexes of remote tables, cached for the session.
+ *
+ * Nothing tells us when a remote table changes.  Whoever relies on a description
+ * must check it against the results that come back, or read a new one.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "private.h"
+#include "types.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+/* How long plans may rest on one look at a table */
+#define RECENT_MS 60000
+
+#define HIDDEN_ROW_ID "_tidb_rowid"
+
+typedef struct CacheKey
+{
+	Oid			relid;
+	Oid			mapping;
+} CacheKey;
+
+typedef struct CacheEntry
+{
+	CacheKey	key;
+	TableDescription *description;
+} CacheEntry;
+
+static MemoryContext cache_context;
+static HTAB *cache;
+static bool cache_is_outdated;
+
+static void
+invalidate_cache(Datum arg, int cacheid, uint32 hash)
+{
+	cache_is_outdated = true;
+}
+
+void
+describe_init(void)
+{
+	CacheRegisterSyscacheCallback(FOREIGNTABLEREL, invalidate_cache, 0);
+	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, invalidate_cache, 0);
+	CacheRegisterSyscacheCallback(USERMAPPINGOID, invalidate_cache, 0);
+}
+
+/* Running statements may point into it, so it lasts out the transaction. */
+static void
+retire(MemoryContext context)
+{
+	MemoryContextSetParent(context, TopTransactionContext);
+}
+
+static CacheEntry *
+cache_entry(const TidbTable *table)
+{
+	CacheKey	key = {table->relid, table->mapping};
+	CacheEntry *entry;
+	bool		found;
+
+	if (cache && cache_is_outdated)
+	{
+		retire(cache_context);
+		cache = NULL;
+	}
+	if (!cache)
+	{
+		HASHCTL		control = {.keysize = sizeof(CacheKey), .entrysize = sizeof(CacheEntry)};
+
+		cache_context = AllocSetContextCreate(CacheMemoryContext,
+											  "tidb_fdw descriptions",
+											  ALLOCSET_SMALL_SIZES);
+		control.hcxt = cache_context;
+		cache = hash_create("tidb_fdw descriptions", 64, &control,
+							HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		cache_is_outdated = false;
+	}
+
+	entry = hash_search(cache, &key, HASH_ENTER, &found);
+	if (!found)
+		entry->description = NULL;
+	return entry;
+}
+
+/* Remote column names ignore case. */
+RemoteColumn *
+find_remote_column(const TableDescription *description, const char *name)
+{
+	ListCell   *cell;
+
+	foreach(cell, description->columns)
+		if (pg_strcasecmp(((RemoteColumn *) lfirst(cell))->name, name) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+static RemoteColumn *
+make_column(const char *name, const char *type, const char *collation)
+{
+	RemoteColumn *column = palloc0(sizeof(RemoteColumn));
+
+	column->name = pstrdup(name);
+	column->field = parse_remote_type(type);
+	column->collation = pstrdup(collation);
+	return column;
+}
+
+static void
+add_columns(TableDescription *description, const RemoteResult *result)
+{
+	ListCell   *cell;
+
+	foreach(cell, result->rows)
+		description->columns =
+			lappend(description->columns,
+					make_column(remote_result_value(result, lfirst(cell), "Field"),
+								remote_result_value(result, lfirst(cell), "Type"),
+								remote_result_value(result, lfirst(cell), "Collation")));
+}
+
+static void
+add_indexes(TableDescription *description, const RemoteResult *result)
+{
+	RemoteIndex *index = NULL;
+	ListCell   *cell;
+
+	foreach(cell, result->rows)
+	{
+		char	  **row = lfirst(cell);
+		long		position = strtol(remote_result_value(result, row, "Seq_in_index"), NULL, 10);
+		RemoteColumn *column =
+			find_remote_column(description, remote_result_value(result, row, "Column_name"));
+
+		if (position == 1)
+		{
+			index = palloc0(sizeof(RemoteIndex));
+			index->is_unique = strcmp(remote_result_value(result, row, "Non_unique"), "0") == 0;
+			index->distinct = strtod(remote_result_value(result, row, "Cardinality"), NULL);
+			description->indexes = lappend(description->indexes, index);
+		}
+		if (!index)
+			continue;
+		if (!column || position != list_length(index->columns) + 1)
+		{
+			index->is_unique = false;
+			continue;
+		}
+		index->columns = lappend(index->columns, column);
+
+		/* Servers with no such column always cluster by the primary key. */
+		if (strcmp(remote_result_value(result, row, "Key_name"), "PRIMARY") == 0 &&
+			strcmp(remote_result_value(result, row, "Clustered"), "NO") != 0)
+			description->row_key = index->columns;
+	}
+}
+
+/* Read the description anew: at the snapshot, or now if there is none. */
+TableDescription *
+describe_table_at(const TidbTable *table, RemoteSnapshot *snapshot)
+{
+	RemoteSession *session = table->session;
+	RemoteResult *columns = remote_query(session, snapshot,
+										 psprintf("SHOW FULL COLUMNS FROM %s", table->name));
+	RemoteResult *indexes = remote_try_query(session, snapshot,
+											 psprintf("SHOW INDEX FROM %s", table->name));
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext,
+												  "tidb_fdw description",
+												  ALLOCSET_SMALL_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(context);
+	TableDescription *description = palloc0(sizeof(TableDescription));
+	CacheEntry *entry;
+
+	description->context = context;
+	description->read_at = GetCurrentStatementStartTimestamp();
+	add_columns(description, columns);
+	if (indexes)
+		add_indexes(description, indexes);
+	if (description->row_key == NIL && remote_dialect(session)->is_tidb &&
+		remote_try_query(session, snapshot,
+						 psprintf("SELECT " HIDDEN_ROW_ID " FROM %s LIMIT 0", table->name)))
+		description->row_key = list_make1(make_column(HIDDEN_ROW_ID, "bigint", ""));
+	MemoryContextSwitchTo(old);
+
+	entry = cache_entry(table);
+	if (entry->description)
+		retire(entry->description->context);
+	MemoryContextSetParent(context, cache_context);
+	entry->description = description;
+	return description;
+}
+
+/* The cached description, valid until the transaction ends */
+TableDescription *
+describe_table(const TidbTable *table, bool recent)
+{
+	TableDescription *description = cache_entry(table)->description;
+
+	if (description &&
+		!(recent && TimestampDifferenceExceeds(description->read_at,
+											   GetCurrentStatementStartTimestamp(),
+											   RECENT_MS)))
+		return description;
+	return describe_table_at(table, NULL);
+}

@@ -1,0 +1,333 @@
+/*-------------------------------------------------------------------------
+ *
+ * import.c
+ *	  IMPORT FOREIGN SCHEMA.
+ *
+ * The tables are created here, and not handed back to PostgreSQL as commands,
+ * which could not carry comments nor match names whose case differs.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/heap.h"
+#include "executor/spi.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "private.h"
+#include "types.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+
+/* The columns of the two listings */
+enum
+{
+	TABLE_NAME, TABLE_TYPE, TABLE_COMMENT, TABLE_FIELDS
+};
+enum
+{
+	COLUMN_TABLE, COLUMN_NAME, COLUMN_TYPE, COLUMN_NULLABLE, COLUMN_COMMENT, COLUMN_FIELDS
+};
+
+/* A remote name has up to 64 characters. */
+#define REMOTE_NAME_SIZE (64 * MAX_MULTIBYTE_CHAR_LEN + 1)
+
+typedef struct ImportedTable
+{
+	char		name[REMOTE_NAME_SIZE];
+	char	  **row;
+	List	   *columns;
+} ImportedTable;
+
+typedef struct Import
+{
+	ImportForeignSchemaStmt *stmt;
+	RemoteSession *session;
+	char	   *dbname;
+	bool		not_null;
+	bool		tinyint1_as_boolean;
+	bool		null_zero_dates;
+} Import;
+
+static char *
+clipped(const char *name, int max_bytes)
+{
+	return pnstrdup(name, pg_mbcliplen(name, strlen(name), max_bytes));
+}
+
+/*
+ * The rows, of a listing by name, that the user meant.  PostgreSQL has cut the
+ * typed name short, and perhaps folded its case.
+ */
+static List *
+rows_named(List *rows, const char *typed)
+{
+	char	   *wanted = remote_from_local(typed);
+	List	   *same = NIL;
+	List	   *similar = NIL;
+	ListCell   *cell;
+
+	foreach(cell, rows)
+	{
+		char	   *name = ((char **) lfirst(cell))[0];
+
+		if (strcmp(name, wanted) == 0)
+			return list_make1(lfirst(cell));
+		if (pg_strncasecmp(name, wanted, strlen(wanted)) != 0)
+			continue;
+		name = clipped(remote_to_local(name), NAMEDATALEN - 1);
+		if (strcmp(name, typed) == 0)
+			same = lappend(same, lfirst(cell));
+		else if (pg_strcasecmp(name, typed) == 0)
+			similar = lappend(similar, lfirst(cell));
+	}
+	return same != NIL ? same : similar;
+}
+
+/* Run a listing whose values are never NULL. */
+static List *
+list_remote(const Import *import, int nfields, const char *sql)
+{
+	RemoteResult *result = remote_query(import->session, NULL, sql);
+	ListCell   *cell;
+
+	if (result->ncolumns != nfields)
+		ereport(ERROR,
+				errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("server \"%s\" sent a malformed listing",
+					   import->stmt->server_name));
+	foreach(cell, result->rows)
+		for (int i = 0; i < nfields; i++)
+			if (!((char **) lfirst(cell))[i])
+				((char **) lfirst(cell))[i] = "";
+	return result->rows;
+}
+
+static char *
+find_database(const Import *import)
+{
+	List	   *found = rows_named(list_remote(import, 1, "SHOW DATABASES"),
+								   import->stmt->remote_schema);
+
+	if (found == NIL)
+		ereport(ERROR,
+				errcode(ERRCODE_FDW_SCHEMA_NOT_FOUND),
+				errmsg("database \"%s\" does not exist on server \"%s\"",
+					   import->stmt->remote_schema, import->stmt->server_name),
+				errhint("A database is hidden from a remote user who has no privilege in it."));
+	if (list_length(found) > 1)
+		ereport(ERROR,
+				errcode(ERRCODE_AMBIGUOUS_ALIAS),
+				errmsg("more than one database on server \"%s\" matches \"%s\"",
+					   import->stmt->server_name, import->stmt->remote_schema));
+	return ((char **) linitial(found))[0];
+}
+
+/* Apply LIMIT TO or EXCEPT. */
+static List *
+choose_tables(const Import *import, List *tables)
+{
+	ImportForeignSchemaStmt *stmt = import->stmt;
+	List	   *named = NIL;
+	ListCell   *cell;
+
+	foreach(cell, stmt->table_list)
+	{
+		char	   *typed = lfirst_node(RangeVar, cell)->relname;
+		List	   *found = rows_named(tables, typed);
+
+		if (found == NIL)
+			ereport(WARNING,
+					errcode(ERRCODE_FDW_TABLE_NOT_FOUND),
+					errmsg("table \"%s\" does not exist in remote database \"%s\"",
+						   typed, stmt->remote_schema));
+		named = list_concat_unique_ptr(named, found);
+	}
+	return stmt->list_type == FDW_IMPORT_SCHEMA_LIMIT_TO ? named :
+		list_difference_ptr(tables, named);
+}
+
+/* The chosen tables, each with its columns */
+static List *
+read_tables(const Import *import)
+{
+	char	   *dbname = remote_quote_text(import->dbname, strlen(import->dbname));
+	HASHCTL		control = {.keysize = REMOTE_NAME_SIZE, .entrysize = sizeof(ImportedTable),
+	.hcxt = CurrentMemoryContext};
+	HTAB	   *by_name = hash_create("imported tables", 64, &control,
+									  HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	List	   *tables = NIL;
+	List	   *rows;
+	ListCell   *cell;
+
+	rows = list_remote(import, TABLE_FIELDS,
+					   psprintf("SELECT table_name, table_type, table_comment"
+								" FROM information_schema.tables"
+								" WHERE table_schema = %s AND table_type <> 'SEQUENCE'"
+								" ORDER BY CAST(table_name AS BINARY)", dbname));
+	foreach(cell, choose_tables(import, rows))
+	{
+		ImportedTable *table = hash_search(by_name, ((char **) lfirst(cell))[TABLE_NAME],
+										   HASH_ENTER, NULL);
+
+		table->row = lfirst(cell);
+		table->columns = NIL;
+		tables = lappend(tables, table);
+	}
+
+	rows = list_remote(import, COLUMN_FIELDS,
+					   psprintf("SELECT table_name, column_name, column_type, is_nullable, column_comment"
+								" FROM information_schema.columns"
+								" WHERE table_schema = %s ORDER BY ordinal_position", dbname));
+	foreach(cell, rows)
+	{
+		ImportedTable *table = hash_search(by_name, ((char **) lfirst(cell))[COLUMN_TABLE],
+										   HASH_FIND, NULL);
+
+		if (table)
+			table->columns = lappend(table->columns, lfirst(cell));
+	}
+	return tables;
+}
+
+/*
+ * Local names for remote ones.  A name that is too long, or that of a system
+ * column, is changed into one that no other has.
+ */
+static List *
+local_names(List *remote_names, bool are_columns)
+{
+	List	   *names = NIL;
+	ListCell   *cell;
+
+	foreach(cell, remote_names)
+		names = lappend(names, makeString(remote_to_local(lfirst(cell))));
+
+	foreach(cell, names)
+	{
+		char	   *wanted = strVal(lfirst(cell));
+		String	   *name = makeString(clipped(wanted, NAMEDATALEN - 1));
+		int			number = 0;
+
+		if (strlen(wanted) < NAMEDATALEN && !(are_columns && SystemAttributeByName(wanted)))
+			continue;
+		while (list_member(names, name))
+		{
+			char	   *suffix = psprintf("_%d", ++number);
+
+			name = makeString(psprintf("%s%s", clipped(wanted, NAMEDATALEN - 1 - strlen(suffix)),
+									   suffix));
+		}
+		lfirst(cell) = name;
+		ereport(NOTICE,
+				errmsg(are_columns ? "column \"%s\" is imported as \"%s\"" :
+					   "table \"%s\" is imported as \"%s\"", wanted, strVal(name)));
+	}
+	return names;
+}
+
+static char *
+local_literal(const char *remote_text)
+{
+	return quote_literal_cstr(remote_to_local(remote_text));
+}
+
+static void
+append_column(StringInfo sql, const Import *import, char **column, const char *name,
+			  bool is_view)
+{
+	RemoteField field = parse_remote_type(column[COLUMN_TYPE]);
+	bool		is_flag = import->tinyint1_as_boolean &&
+		strncmp(column[COLUMN_TYPE], "tinyint(1)", strlen("tinyint(1)")) == 0;
+
+	appendStringInfo(sql, "%s %s OPTIONS (column_name %s)", name,
+					 is_flag ? "boolean" : imported_type_name(&field),
+					 local_literal(column[COLUMN_NAME]));
+
+	/* A view can claim NOT NULL for the nullable side of an outer join. */
+	if (import->not_null && !is_view && strcmp(column[COLUMN_NULLABLE], "NO") == 0 &&
+		!(import->null_zero_dates && remote_type_has_date(field.type)))
+		appendStringInfoString(sql, " NOT NULL");
+}
+
+/* The commands that create the foreign table and its comments */
+static char *
+table_commands(const Import *import, const ImportedTable *table, const char *local_name)
+{
+	char	   *name = quote_qualified_identifier(import->stmt->local_schema, local_name);
+	bool		is_view = strstr(table->row[TABLE_TYPE], "VIEW") != NULL;
+	List	   *names = NIL;
+	StringInfoData sql;
+	StringInfoData comments;
+	ListCell   *cell;
+
+	foreach(cell, table->columns)
+		names = lappend(names, ((char **) lfirst(cell))[COLUMN_NAME]);
+	names = local_names(names, true);
+
+	initStringInfo(&sql);
+	initStringInfo(&comments);
+	appendStringInfo(&sql, "CREATE FOREIGN TABLE %s (", name);
+	foreach(cell, table->columns)
+	{
+		char	  **column = lfirst(cell);
+		int			position = foreach_current_index(cell);
+		const char *column_name = quote_identifier(strVal(list_nth(names, position)));
+
+		appendStringInfoString(&sql, position > 0 ? ", " : "");
+		append_column(&sql, import, column, column_name, is_view);
+		if (column[COLUMN_COMMENT][0])
+			appendStringInfo(&comments, "COMMENT ON COLUMN %s.%s IS %s;", name, column_name,
+							 local_literal(column[COLUMN_COMMENT]));
+	}
+	appendStringInfo(&sql, ") SERVER %s OPTIONS (dbname %s, table_name %s);%s",
+					 quote_identifier(import->stmt->server_name),
+					 local_literal(import->dbname), local_literal(table->row[TABLE_NAME]),
+					 comments.data);
+
+	/* A view's comment is just the word VIEW. */
+	if (!is_view && table->row[TABLE_COMMENT][0])
+		appendStringInfo(&sql, "COMMENT ON FOREIGN TABLE %s IS %s;", name,
+						 local_literal(table->row[TABLE_COMMENT]));
+	return sql.data;
+}
+
+List *
+tidbImportForeignSchema(ImportForeignSchemaStmt *stmt, Oid serverid)
+{
+	Import		import = {stmt};
+	List	   *tables;
+	List	   *names = NIL;
+	ListCell   *cell;
+
+	check_options(stmt->options, ON_IMPORT);
+	import.not_null = option_number(stmt->options, "import_not_null", true);
+	import.tinyint1_as_boolean = option_number(stmt->options, "import_tinyint1_as_boolean", false);
+	import.null_zero_dates = option_number(GetForeignServer(serverid)->options, "zero_dates", false);
+	import.session = server_session(serverid, GetUserId());
+	import.dbname = find_database(&import);
+
+	tables = read_tables(&import);
+	foreach(cell, tables)
+		names = lappend(names, ((ImportedTable *) lfirst(cell))->row[TABLE_NAME]);
+	names = local_names(names, false);
+
+	foreach(cell, tables)
+	{
+		ImportedTable *table = lfirst(cell);
+		char	   *name = strVal(list_nth(names, foreach_current_index(cell)));
+
+		if (table->columns == NIL)
+		{
+			ereport(WARNING,
+					errmsg("skipping \"%s\", whose columns cannot be read", name),
+					errhint("It may be a view of a table that no longer exists."));
+			continue;
+		}
+		SPI_connect();
+		if (SPI_execute(table_commands(&import, table, name), false, 0) != SPI_OK_UTILITY)
+			elog(ERROR, "could not create foreign table \"%s\"", name);
+		SPI_finish();
+	}
+	return NIL;
+}

@@ -1,0 +1,103 @@
+/*-------------------------------------------------------------------------
+ *
+ * options.c
+ *	  Servers, user mappings and foreign tables, read from their options.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "private.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#define DEFAULT_HOST "127.0.0.1"
+#define DEFAULT_PORT 4000
+#define DEFAULT_CONNECT_TIMEOUT 10
+
+static void
+read_remote_options(UserMapping *mapping, RemoteOptions *remote)
+{
+	ForeignServer *server = GetForeignServer(mapping->serverid);
+	List	   *options = list_concat_copy(server->options, mapping->options);
+	char	   *username = option_text(options, "username", NULL);
+
+	if (!username)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+				errmsg("user mapping for server \"%s\" has no option \"username\"",
+					   server->servername),
+				errhint("Add it with ALTER USER MAPPING."));
+
+	remote->server_name = server->servername;
+	remote->hosts = parse_hosts(option_text(options, "host", DEFAULT_HOST),
+								option_number(options, "port", DEFAULT_PORT));
+	remote->username = pstrdup(remote_from_local(username));
+	remote->password = pstrdup(remote_from_local(option_text(options, "password", "")));
+	remote->password_required = option_number(options, "password_required", true);
+	remote->sslmode = option_number(options, "sslmode", SSLMODE_BY_HOST);
+	remote->sslrootcert = option_text(options, "sslrootcert", NULL);
+	remote->sslcert = option_text(options, "sslcert", NULL);
+	remote->sslkey = option_text(options, "sslkey", NULL);
+	remote->connect_timeout = option_number(options, "connect_timeout",
+											DEFAULT_CONNECT_TIMEOUT);
+	remote->use_snapshots = option_number(options, "snapshot", true);
+}
+
+RemoteSession *
+server_session(Oid serverid, Oid userid)
+{
+	return remote_session(GetUserMapping(userid, serverid), read_remote_options);
+}
+
+/* userid is the role whose user mapping applies; InvalidOid is the current one. */
+TidbTable *
+tidb_table(Oid relid, Oid userid)
+{
+	TidbTable  *table = palloc0(sizeof(TidbTable));
+	ForeignTable *foreign = GetForeignTable(relid);
+	UserMapping *mapping = GetUserMapping(OidIsValid(userid) ? userid : GetUserId(),
+										  foreign->serverid);
+	List	   *options = list_concat(foreign->options,
+									  GetForeignServer(foreign->serverid)->options);
+	char	   *dbname = option_text(options, "dbname", NULL);
+	char	   *name = option_text(options, "table_name", NULL);
+	int			estimates = option_number(options, "use_remote_estimate", -1);
+
+	if (!dbname)
+		dbname = get_namespace_name(get_rel_namespace(relid));
+	if (!name)
+		name = get_rel_name(relid);
+
+	table->relid = relid;
+	table->mapping = mapping->umid;
+	table->session = remote_session(mapping, read_remote_options);
+	table->name = psprintf("%s.%s", remote_quote_name(remote_from_local(dbname)),
+						   remote_quote_name(remote_from_local(name)));
+	table->null_zero_dates = option_number(options, "zero_dates", false);
+	table->estimates = estimates < 0 ? ESTIMATES_WHEN_USEFUL :
+		estimates ? ESTIMATES_ALWAYS : ESTIMATES_NEVER;
+	return table;
+}
+
+/* Unquoted, in UTF-8 */
+char *
+remote_column_name(TidbTable *table, AttrNumber attnum)
+{
+	MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(table));
+	ListCell   *cell;
+
+	while (list_length(table->column_names) < attnum)
+		table->column_names = lappend(table->column_names, NULL);
+	cell = list_nth_cell(table->column_names, attnum - 1);
+	if (!lfirst(cell))
+	{
+		char	   *name = option_text(GetForeignColumnOptions(table->relid, attnum),
+									   "column_name", NULL);
+
+		lfirst(cell) = remote_from_local(name ? name : get_attname(table->relid, attnum, false));
+	}
+	MemoryContextSwitchTo(old);
+	return lfirst(cell);
+}

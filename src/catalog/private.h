@@ -1,0 +1,36 @@
+/*-------------------------------------------------------------------------
+ *
+ * private.h
+ *	  What the files of this module share.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TIDB_FDW_CATALOG_PRIVATE_H
+#define TIDB_FDW_CATALOG_PRIVATE_H
+
+#include "catalog.h"
+
+/* The places where an option can be given */
+typedef enum OptionLevel
+{
+	ON_SERVER = 1 << 0,
+	ON_MAPPING = 1 << 1,
+	ON_TABLE = 1 << 2,
+	ON_COLUMN = 1 << 3,
+	ON_IMPORT = 1 << 4,
+} OptionLevel;
+
+/* validator.c */
+extern void check_options(List *options, OptionLevel level);
+extern char *option_text(List *options, const char *name, const char *fallback);
+extern int	option_number(List *options, const char *name, int fallback);
+extern char *trim_spaces(const char *text);
+
+/* hosts.c */
+extern List *parse_hosts(const char *value, int default_port);
+
+/* show_splits.c */
+extern List *ranges_from_show_splits(const TidbTable *table,
+									 RemoteSnapshot *snapshot);
+
+#endif							/* TIDB_FDW_CATALOG_PRIVATE_H */

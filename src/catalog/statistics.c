@@ -1,0 +1,127 @@
+/*-------------------------------------------------------------------------
+ *
+ * statistics.c
+ *	  Row estimates from the remote optimizer.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "private.h"
+
+/*
+ * TiDB's row counts lag minutes behind a load, and it assumes 10000 rows for a
+ * table that it knows nothing of.  So a table that seems smaller than this is
+ * counted, up to this many rows.
+ */
+#define COUNT_LIMIT 100000
+
+/* The guess for a table that has turned out to be larger */
+#define UNCOUNTED_ROWS (5.0 * COUNT_LIMIT)
+
+#define DEFAULT_ROWS 10000.0
+
+/* For each table */
+#define MAX_CACHED_ESTIMATES 64
+#define MAX_CACHED_SQL_LENGTH 4096
+
+typedef struct Estimate
+{
+	double		rows;
+	char		sql[FLEXIBLE_ARRAY_MEMBER];
+} Estimate;
+
+/* TiDB's first line estimates the result.  MariaDB has a line for each table. */
+static double
+rows_in_answer(const RemoteResult *answer)
+{
+	double		rows = -1;
+	ListCell   *cell;
+
+	foreach(cell, answer->rows)
+	{
+		char	   *total = remote_result_value(answer, lfirst(cell), "estRows");
+		char	   *part = remote_result_value(answer, lfirst(cell), "rows");
+
+		if (total[0])
+			return strtod(total, NULL);
+		rows = Max(rows, strtod(part, NULL));
+	}
+	return rows;
+}
+
+/* Return the number of rows that the SQL tells of, or -1. */
+static double
+ask_for_rows(const TidbTable *table, const char *sql)
+{
+	TableDescription *description = describe_table(table, false);
+	RemoteResult *answer;
+	Estimate   *estimate;
+	MemoryContext old;
+	ListCell   *cell;
+	double		rows;
+
+	foreach(cell, description->estimates)
+		if (strcmp(((Estimate *) lfirst(cell))->sql, sql) == 0)
+			return ((Estimate *) lfirst(cell))->rows;
+
+	/* A role may be allowed to read a view, but not to explain it. */
+	answer = remote_try_query(table->session, NULL, sql);
+	rows = answer ? rows_in_answer(answer) : -1;
+	if (!isfinite(rows))
+		rows = -1;
+	if (strlen(sql) > MAX_CACHED_SQL_LENGTH)
+		return rows;
+
+	/* The table's own size was asked first, and stays. */
+	if (list_length(description->estimates) == MAX_CACHED_ESTIMATES)
+	{
+		pfree(list_nth(description->estimates, MAX_CACHED_ESTIMATES / 2));
+		description->estimates = list_delete_nth_cell(description->estimates,
+													  MAX_CACHED_ESTIMATES / 2);
+	}
+	old = MemoryContextSwitchTo(description->context);
+	estimate = palloc(offsetof(Estimate, sql) + strlen(sql) + 1);
+	estimate->rows = rows;
+	memcpy(estimate->sql, sql, strlen(sql) + 1);
+	description->estimates = lappend(description->estimates, estimate);
+	MemoryContextSwitchTo(old);
+	return rows;
+}
+
+static double
+explained_rows(const TidbTable *table, const char *condition)
+{
+	return ask_for_rows(table, psprintf("EXPLAIN SELECT 1 FROM %s WHERE %s",
+										table->name, condition));
+}
+
+double
+estimate_table_rows(const TidbTable *table)
+{
+	double		rows = explained_rows(table, "TRUE");
+	double		counted;
+
+	/* There is no telling what it costs to read a view. */
+	if (rows >= COUNT_LIMIT || describe_table(table, false)->row_key == NIL)
+		return rows < 0 ? DEFAULT_ROWS : rows;
+
+	counted = ask_for_rows(table,
+						   psprintf("SELECT COUNT(*) AS `rows` FROM (SELECT 1 FROM %s LIMIT %d) t",
+									table->name, COUNT_LIMIT));
+	if (counted < 0)
+		return DEFAULT_ROWS;
+	return counted < COUNT_LIMIT ? counted : UNCOUNTED_ROWS;
+}
+
+/* The fraction of rows that meet the condition, or -1 if the server won't say */
+double
+estimate_selectivity(const TidbTable *table, const char *condition)
+{
+	double		all = explained_rows(table, "TRUE");
+	double		some = all > 0 ? explained_rows(table, condition) : -1;
+
+	return some < 0 ? -1 : Min(some / all, 1);
+}

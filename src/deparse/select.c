@@ -1,0 +1,178 @@
+/*-------------------------------------------------------------------------
+ *
+ * select.c
+ *	  The query of a scan, and the proof that its filter was the right one.
+ *
+ * A filter is written for the column types in a description that may be out of
+ * date.  So the query also returns each column that it relies on, and the types
+ * in the result's header are checked before any row is used.  That costs no round
+ * trip, and leaves no moment for an ALTER TABLE to slip into.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "private.h"
+
+static const RemoteColumn *
+assumed_column(Deparser *deparser, int attnum)
+{
+	if (!bms_is_member(attnum, deparser->assumed))
+		return NULL;
+	return find_remote_column(deparser->description, remote_column_name(deparser->table, attnum));
+}
+
+static void
+add_output(ScanQuery *query, StringInfo outputs, const char *sql, const RemoteColumn *expected)
+{
+	if (outputs->len > 0)
+		appendStringInfoString(outputs, ", ");
+	appendStringInfoString(outputs, sql);
+	query->expected = lappend(query->expected, unconstify(RemoteColumn *, expected));
+}
+
+/* The query's first outputs are the columns in attnums. */
+ScanQuery *
+deparse_scan(Deparser *deparser, List *attnums, char *filter)
+{
+	ScanQuery  *query = palloc0(sizeof(ScanQuery));
+	StringInfoData outputs;
+	ListCell   *cell;
+	int			attnum = -1;
+
+	initStringInfo(&outputs);
+	foreach(cell, attnums)
+		add_output(query, &outputs,
+				   remote_quote_name(remote_column_name(deparser->table, lfirst_int(cell))),
+				   assumed_column(deparser, lfirst_int(cell)));
+
+	while ((attnum = bms_next_member(deparser->assumed, attnum)) >= 0)
+	{
+		const RemoteColumn *column = assumed_column(deparser, attnum);
+		char	   *name = remote_quote_name(column->name);
+
+		/* A NULL of its type will do for a column that may be long. */
+		if (column->field.type == REMOTE_TEXT || column->field.type == REMOTE_BINARY)
+			name = psprintf("NULLIF(%s, %s)", name, name);
+		if (!list_member_int(attnums, attnum))
+			add_output(query, &outputs, name, column);
+	}
+	if (query->expected == NIL)
+		add_output(query, &outputs, "NULL", NULL);
+
+	query->outputs = outputs.data;
+	query->filter = filter;
+	query->params = deparser->params;
+	query->limit = -1;
+	return query;
+}
+
+static bool
+field_is_as_described(const RemoteField *actual, const RemoteField *described)
+{
+	/* A decimal's size on the wire counts its sign and point. */
+	const int	sign_and_point = 2;
+
+	switch (described->type)
+	{
+		case REMOTE_INTEGER:
+		case REMOTE_YEAR:
+			return actual->type == described->type &&
+				actual->is_unsigned == described->is_unsigned &&
+				remote_field_digits(actual) <= remote_field_digits(described);
+		case REMOTE_DECIMAL:
+			return actual->type == described->type && actual->scale == described->scale &&
+				actual->is_unsigned == described->is_unsigned &&
+				actual->size <= described->size + sign_and_point;
+		case REMOTE_FLOAT:
+		case REMOTE_DOUBLE:
+		case REMOTE_DATETIME:
+		case REMOTE_TIMESTAMP:
+		case REMOTE_TIME:
+			return actual->type == described->type && actual->scale == described->scale;
+		case REMOTE_DATE:
+		case REMOTE_TEXT:
+		case REMOTE_ENUM:
+		case REMOTE_SET:
+		case REMOTE_BINARY:
+			return actual->type == described->type;
+		case REMOTE_JSON:
+		case REMOTE_VECTOR:
+		case REMOTE_BIT:
+		case REMOTE_OTHER:
+			break;
+	}
+
+	/* These are only tested for NULL, which a zero date could be. */
+	return !remote_type_has_date(actual->type);
+}
+
+/* A column whose type in the result is not what the filter took it for, or NULL */
+RemoteColumn *
+misdescribed_column(const ScanQuery *query, const RemoteField *fields)
+{
+	ListCell   *cell;
+
+	foreach(cell, query->expected)
+	{
+		RemoteColumn *column = lfirst(cell);
+
+		if (column && !field_is_as_described(&fields[foreach_current_index(cell)], &column->field))
+			return column;
+	}
+	return NULL;
+}
+
+static char *
+assemble(const ScanQuery *query, const TidbTable *table, const char *hint,
+		 const char *access, const char *range)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "SELECT %s%s FROM %s%s", hint, query->outputs, table->name, access);
+	if (query->filter)
+		appendStringInfo(&sql, " WHERE %s", query->filter);
+	if (range)
+		appendStringInfo(&sql, " %s (%s)", query->filter ? "AND" : "WHERE", range);
+	if (query->limit >= 0)
+		appendStringInfo(&sql, " LIMIT " INT64_FORMAT, query->limit);
+	return sql.data;
+}
+
+RemoteQuery
+scan_query_for_range(const ScanQuery *query, const TidbTable *table,
+					 SplitSource source, const char *range)
+{
+	bool		is_tidb = remote_dialect(table->session)->is_tidb;
+	RemoteQuery result;
+	char	   *sql;
+
+	/*
+	 * Only a plain table scan on TiKV obeys TABLESPLIT: an index or a point
+	 * get would return its rows for every range.  For other ranges an index
+	 * would merely be read over and over.
+	 */
+	if (source == SPLIT_SHOW_SPLITS)
+		sql = assemble(query, table,
+					   "/*+ SET_VAR(tidb_opt_fix_control = '52592:ON'), READ_FROM_STORAGE(TIKV[t]) */ ",
+					   psprintf(" t USE INDEX () %s", range), NULL);
+	else if (source != SPLIT_NONE)
+		sql = assemble(query, table, "", is_tidb ? " USE INDEX ()" : "", range);
+	else
+		sql = assemble(query, table,
+					   is_tidb && query->plan_anew && query->filter ? "/*+ IGNORE_PLAN_CACHE() */ " : "",
+					   "", NULL);
+
+	result = sql_with_placeholders(sql, query->params);
+	result.ncolumns = list_length(query->expected);
+	result.reusable &= source == SPLIT_NONE;
+	return result;
+}
+
+/* The query as a user could run it, for all ranges at once */
+char *
+scan_query_text(const ScanQuery *query, const TidbTable *table)
+{
+	return sql_with_literals(assemble(query, table, "", "", NULL), query->params);
+}

@@ -1,0 +1,293 @@
+/*-------------------------------------------------------------------------
+ *
+ * text.c
+ *	  Comparisons of text that are exact under every remote collation.
+ *
+ * The exact test compares UTF-8 bytes, which no index can serve.  Beside it goes a
+ * looser one on the bare column, true wherever the exact one is.
+ *
+ * Neither depends on the column's collation being the one described.  A column
+ * that is no longer utf8mb4 fails the COLLATE clause, and is described again.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_type.h"
+#include "common/string.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "private.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+static bool
+has_charset(const RemoteColumn *column, const char *charset)
+{
+	return strncmp(column->collation, charset, strlen(charset)) == 0 &&
+		column->collation[strlen(charset)] == '_';
+}
+
+/* character(n) has no trailing spaces to compare. */
+static bool
+drops_padding(const Term *term)
+{
+	return term->is_trimmed || term->type == BPCHAROID;
+}
+
+/* The term's characters, to be matched one by one */
+static const char *
+characters_sql(const Term *term)
+{
+	const char *sql = term->sql;
+
+	if (term->column)
+	{
+		if (term->column->field.type != REMOTE_TEXT || !has_charset(term->column, "utf8mb4"))
+			sql = psprintf("CONVERT(%s USING utf8mb4)", sql);
+		sql = psprintf("%s COLLATE utf8mb4_bin", sql);
+	}
+	return drops_padding(term) ? psprintf("RTRIM(%s)", sql) : sql;
+}
+
+/* An operand follows the side that is cast. */
+static const char *
+bytes_sql(const Term *term)
+{
+	return term->is_operand ? characters_sql(term) :
+		psprintf("CAST(%s AS BINARY)", characters_sql(term));
+}
+
+static bool
+index_can_serve(const Term *term)
+{
+	return term->column && term->column->field.type != REMOTE_SET && !drops_padding(term) &&
+		strspn(term->column->collation, "abcdefghijklmnopqrstuvwxyz0123456789_") ==
+		strlen(term->column->collation) && strchr(term->column->collation, '_');
+}
+
+/* A value for the looser test.  The column's character set may not hold it. */
+static const char *
+in_column_charset(const RemoteColumn *column, const Term *value)
+{
+	if (has_charset(column, "utf8mb4") || !value->param ||
+		pg_is_ascii(value->param->data))
+		return value->sql;
+	return psprintf("CONVERT(%s USING %.*s) COLLATE %s", value->sql,
+					(int) strcspn(column->collation, "_"), column->collation,
+					column->collation);
+}
+
+static Term *
+text_term(Deparser *deparser, const char *data, int length)
+{
+	RemoteParam *param = text_param(REMOTE_TEXT, pnstrdup(data, length), length);
+	Term	   *term = make_term(KIND_TEXT, TEXTOID, add_param(deparser, param));
+
+	term->is_operand = true;
+	term->param = param;
+	return term;
+}
+
+static bool
+is_deterministic(Oid collation)
+{
+	return OidIsValid(collation) && get_collation_isdeterministic(collation);
+}
+
+/* C.UTF-8 sorts by code point only since glibc 2.35. */
+static bool
+is_glibc_c_utf8(Oid collation)
+{
+	bool		result = false;
+
+#if defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 35)
+	bool		is_default = collation == DEFAULT_COLLATION_OID;
+	int			cache = is_default ? DATABASEOID : COLLOID;
+	HeapTuple	tuple = SearchSysCache1(cache, ObjectIdGetDatum(is_default ? MyDatabaseId : collation));
+	bool		isnull;
+	Datum		provider = SysCacheGetAttr(cache, tuple,
+										   is_default ? Anum_pg_database_datlocprovider :
+										   Anum_pg_collation_collprovider, &isnull);
+	Datum		locale = SysCacheGetAttr(cache, tuple,
+										 is_default ? Anum_pg_database_datcollate :
+										 Anum_pg_collation_collcollate, &isnull);
+
+	if (DatumGetChar(provider) == COLLPROVIDER_LIBC && !isnull)
+		result = pg_strcasecmp(TextDatumGetCString(locale), "C.UTF-8") == 0 ||
+			pg_strcasecmp(TextDatumGetCString(locale), "C.utf8") == 0;
+	ReleaseSysCache(tuple);
+#endif
+	return result;
+}
+
+static bool
+sorts_as_utf8_bytes(Oid collation)
+{
+	int			encoding = GetDatabaseEncoding();
+
+	return OidIsValid(collation) &&
+		(encoding == PG_UTF8 || encoding == PG_LATIN1 || encoding == PG_SQL_ASCII) &&
+		(collation_is_c(collation) || is_glibc_c_utf8(collation));
+}
+
+/*
+ * The looser test for an inequality, or NULL.  Only a binary collation has the
+ * right order, and TiDB's drop trailing spaces first.  That cannot matter to a
+ * bound which is cut at its first space or control character.
+ */
+static const char *
+index_range(Deparser *deparser, const Operation *operation)
+{
+	const Term *left = operation->left;
+	const Term *bound = operation->right;
+	const char *collation = left->column->collation;
+	bool		is_upper = operation->op[0] == '<';
+
+	if (!remote_dialect(deparser->table->session)->is_tidb ||
+		left->column->field.type != REMOTE_TEXT ||
+		strcmp(strrchr(collation, '_'), "_bin") != 0 || strncmp(collation, "gb", 2) == 0)
+		return NULL;
+
+	if (bound->param)
+	{
+		const char *data = bound->param->data;
+		int			length = 0;
+
+		if (!has_charset(left->column, "utf8mb4") && !pg_is_ascii(data))
+			return NULL;
+		while ((unsigned char) data[length] > ' ')
+			length++;
+		if (data[length] && is_upper)
+			bound = text_term(deparser, psprintf("%.*s!", length, data), length + 1);
+		else if (data[length])
+			bound = text_term(deparser, data, length);
+	}
+	if (has_charset(left->column, "utf8mb4"))
+		return psprintf("%s %c= %s COLLATE %s", left->sql, operation->op[0], bound->sql, collation);
+	return psprintf("%s %c= CONVERT(%s USING %.*s) COLLATE %s", left->sql, operation->op[0],
+					bound->sql, (int) strcspn(collation, "_"), collation, collation);
+}
+
+static Term *
+with_index_test(const char *loose, const Term *left, const char *op, const char *right)
+{
+	return loose ? make_condition("%s AND %s %s %s", loose, bytes_sql(left), op, right) :
+		make_condition("%s %s %s", bytes_sql(left), op, right);
+}
+
+Term *
+write_text_comparison(Deparser *deparser, const Operation *operation)
+{
+	const Term *left = operation->left;
+	const Term *right = operation->right;
+	const char *op = operation->op;
+	bool		is_equality = strcmp(op, "=") == 0;
+	bool		is_order = !is_equality && strcmp(op, "<>") != 0 && strcmp(op, "<=>") != 0;
+	const char *loose = NULL;
+
+	if (!(is_order ? sorts_as_utf8_bytes(operation->collation) :
+		  is_deterministic(operation->collation)))
+		return NULL;
+
+	if (index_can_serve(left) && right->is_operand)
+	{
+		const char *value = in_column_charset(left->column, right);
+
+		/* Given "=", TiDB would put the value in the exact test's column too. */
+		if (is_equality)
+			loose = psprintf("%s BETWEEN %s AND %s", left->sql, value, value);
+		else if (is_order)
+			loose = index_range(deparser, operation);
+	}
+	return with_index_test(loose, left, op, bytes_sql(right));
+}
+
+/* IN or NOT IN, with more than one value */
+Term *
+write_text_list(Deparser *deparser, const Operation *operation, List *values)
+{
+	const Term *left = operation->left;
+	bool		wants_index = strcmp(operation->op, "IN") == 0 && index_can_serve(left);
+	List	   *exact = NIL;
+	List	   *loose = NIL;
+	ListCell   *cell;
+
+	if (!is_deterministic(operation->collation))
+		return NULL;
+	foreach(cell, values)
+	{
+		exact = lappend(exact, make_term(KIND_TEXT, TEXTOID, bytes_sql(lfirst(cell))));
+		if (wants_index)
+			loose = lappend(loose, make_term(KIND_TEXT, TEXTOID,
+											 in_column_charset(left->column, lfirst(cell))));
+	}
+	return with_index_test(wants_index ? psprintf("%s IN %s", left->sql, term_list(loose)) : NULL,
+						   left, operation->op, term_list(exact));
+}
+
+/*
+ * Copy the pattern without needless escapes, on which the servers disagree.
+ * Return the length of its fixed start, less any trailing spaces, or -1 if it
+ * ends in an escape, which is PostgreSQL's error to raise.
+ */
+static int
+normalize_pattern(const char *pattern, StringInfo out)
+{
+	bool		is_fixed = true;
+	int			fixed_length = 0;
+
+	for (; *pattern; pattern++)
+	{
+		if (*pattern == '\\')
+		{
+			if (*++pattern == '\0')
+				return -1;
+			if (strchr("%_\\", *pattern))
+				appendStringInfoChar(out, '\\');
+		}
+		else if (*pattern == '%' || *pattern == '_')
+			is_fixed = false;
+		appendStringInfoChar(out, *pattern);
+		if (is_fixed && *pattern != ' ')
+			fixed_length = out->len;
+	}
+	return fixed_length;
+}
+
+Term *
+write_like(Deparser *deparser, const Operation *operation)
+{
+	const Term *left = operation->left;
+	const Term *pattern = operation->right;
+	const char *loose = "";
+	StringInfoData text;
+	int			fixed_length;
+
+	/* LIKE sees the padding of character(n), and in SQL_ASCII "_" is a byte. */
+	if (!pattern->is_operand || left->type == BPCHAROID ||
+		GetDatabaseEncoding() == PG_SQL_ASCII || !is_deterministic(operation->collation))
+		return NULL;
+
+	if (pattern->param)
+	{
+		initStringInfo(&text);
+		fixed_length = normalize_pattern(pattern->param->data, &text);
+		if (fixed_length < 0)
+			return NULL;
+		pattern = text_term(deparser, text.data, text.len);
+
+		if (fixed_length > 0 && strcmp(operation->op, "LIKE") == 0 &&
+			index_can_serve(left) && left->column->field.type == REMOTE_TEXT)
+		{
+			Term	   *prefix = text_term(deparser, psprintf("%.*s%%", fixed_length, text.data),
+										   fixed_length + 1);
+
+			loose = psprintf("%s LIKE %s AND ", left->sql, in_column_charset(left->column, prefix));
+		}
+	}
+	return make_condition("%s%s %s %s", loose, characters_sql(left), operation->op, pattern->sql);
+}

@@ -1,0 +1,148 @@
+/*-------------------------------------------------------------------------
+ *
+ * estimate.c
+ *	  Which clauses are pushed, and how many rows a scan returns.
+ *
+ * Asking TiDB for an estimate costs as much as a small query.  By default it is
+ * asked only where the answer could decide on a parallel scan.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "optimizer/optimizer.h"
+#include "optimizer/restrictinfo.h"
+#include "private.h"
+
+/* No plan for so few rows depends on their exact number. */
+#define FEW_ROWS 1000
+#define SMALL_TABLE_ROWS 20000
+
+/* TiDB is taken to prefer a secondary index for less of a table than this. */
+#define INDEX_SELECTIVITY 0.1
+
+#define UNKNOWN_TABLE_ROWS 10000
+
+bool
+can_push(RelOptInfo *rel, RestrictInfo *restriction)
+{
+	TidbRel    *info = rel->fdw_private;
+	Deparser	deparser = {info->table, info->description, rel->relid};
+
+	return !restriction->pseudoconstant &&
+		restriction_is_securely_promotable(restriction, rel) &&
+		deparse_filter(&deparser, restriction->clause) != NULL;
+}
+
+/* Are the query's first rows just the scan's first rows? */
+bool
+limit_applies_to_scan(PlannerInfo *root, RelOptInfo *rel)
+{
+	Query	   *query = root->parse;
+
+	return query->limitCount && rel->reloptkind == RELOPT_BASEREL &&
+		bms_membership(root->all_baserels) == BMS_SINGLETON &&
+		((TidbRel *) rel->fdw_private)->local == NIL &&
+		!query->sortClause && !query->groupClause && !query->groupingSets &&
+		!query->distinctClause && !query->hasAggs && !query->hasWindowFuncs &&
+		!query->hasTargetSRFs && !root->hasHavingQual && !query->rowMarks &&
+		is_operand((Expr *) query->limitCount, rel->relid) &&
+		(!query->limitOffset || is_operand((Expr *) query->limitOffset, rel->relid));
+}
+
+static Const *
+estimate_operand(Expr *operand, void *root)
+{
+	Node	   *value = estimate_expression_value(root, (Node *) operand);
+
+	return IsA(value, Const) ? (Const *) value : NULL;
+}
+
+/* TiDB's selectivity for the pushed clauses, or -1 */
+static double
+remote_selectivity(PlannerInfo *root, RelOptInfo *rel)
+{
+	TidbRel    *info = rel->fdw_private;
+	Deparser	deparser = {info->table, info->description, rel->relid, estimate_operand, root};
+	bool		all_written;
+	char	   *filter = deparse_filters(&deparser, extract_actual_clauses(info->pushed, false),
+										 &all_written);
+
+	if (!filter || list_member_ptr(deparser.params, NULL))
+		return -1;
+	return estimate_selectivity(info->table, sql_with_literals(filter, deparser.params));
+}
+
+static double
+estimate_fetched_rows(PlannerInfo *root, RelOptInfo *rel, bool is_analyzed)
+{
+	TidbRel    *info = rel->fdw_private;
+	RemoteEstimates estimates = info->table->estimates;
+	double		by_index = index_lookup_rows(root, rel, info->pushed);
+	double		selectivity = -1;
+
+	if (info->pushed == NIL)
+		return rel->tuples;
+	if (estimates != ESTIMATES_ALWAYS && by_index <= FEW_ROWS && !is_analyzed)
+		return fmin(by_index, rel->tuples);
+
+	if (estimates == ESTIMATES_ALWAYS ||
+		(estimates == ESTIMATES_WHEN_USEFUL && !is_analyzed && rel->tuples > SMALL_TABLE_ROWS))
+		selectivity = remote_selectivity(root, rel);
+	if (selectivity < 0)
+		selectivity = clauselist_selectivity(root, info->pushed, rel->relid, JOIN_INNER, NULL);
+	return fmin(rel->tuples * selectivity, unique_lookup_rows(root, rel, info->pushed));
+}
+
+/* The rows of a query that is sure to be small, whatever the table's size */
+static double
+small_query_rows(PlannerInfo *root, RelOptInfo *rel)
+{
+	TidbRel    *info = rel->fdw_private;
+	double		rows = INFINITY;
+
+	if (root->parent_root || bms_membership(root->all_baserels) != BMS_SINGLETON ||
+		info->table->estimates == ESTIMATES_ALWAYS)
+		return rows;
+	if (limit_applies_to_scan(root, rel) && root->limit_tuples > 0)
+		rows = root->limit_tuples;
+	return fmin(rows, unique_lookup_rows(root, rel, info->pushed));
+}
+
+void
+tidbGetForeignRelSize(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	TidbRel    *info = palloc0(sizeof(TidbRel));
+	bool		is_analyzed = rel->tuples >= 0;
+	ListCell   *cell;
+
+	rel->fdw_private = info;
+	info->table = tidb_table(relid, rel->userid);
+	info->description = describe_table(info->table, true);
+	foreach(cell, rel->baserestrictinfo)
+	{
+		if (can_push(rel, lfirst(cell)))
+			info->pushed = lappend(info->pushed, lfirst(cell));
+		else
+			info->local = lappend(info->local, lfirst(cell));
+	}
+
+	info->fetched_rows = small_query_rows(root, rel);
+	if (info->fetched_rows <= FEW_ROWS)
+		rel->tuples = fmax(rel->tuples, info->fetched_rows);
+	else
+	{
+		if (info->table->estimates != ESTIMATES_NEVER)
+			rel->tuples = estimate_table_rows(info->table);
+		else if (!is_analyzed)
+			rel->tuples = UNKNOWN_TABLE_ROWS;
+		info->fetched_rows = estimate_fetched_rows(root, rel, is_analyzed);
+		info->uses_index = info->fetched_rows < rel->tuples * INDEX_SELECTIVITY &&
+			filters_on_secondary_index(rel);
+	}
+
+	rel->rows = clamp_row_est(info->fetched_rows *
+							  clauselist_selectivity(root, info->local, rel->relid, JOIN_INNER, NULL));
+}

@@ -1,0 +1,203 @@
+/*-------------------------------------------------------------------------
+ *
+ * indexes.c
+ *	  What the remote indexes say of a scan, without asking the server.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "private.h"
+#include "utils/array.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+/* The guesses for an array, and for an index, of which nothing is known */
+#define UNKNOWN_ARRAY_LENGTH 10
+#define UNKNOWN_ROWS_PER_VALUE 10
+
+/* A clause seen as "column op operand" */
+typedef struct ColumnTest
+{
+	const RemoteColumn *column;
+	RegProcedure estimator;		/* F_EQSEL and so on, which tell what op does */
+	Expr	   *operand;
+	bool		is_array;
+} ColumnTest;
+
+const RemoteColumn *
+remote_column_of(RelOptInfo *rel, Expr *expr)
+{
+	TidbRel    *info = rel->fdw_private;
+	Var		   *var = (Var *) strip_implicit_coercions((Node *) expr);
+
+	if (!IsA(var, Var) || var->varno != rel->relid || var->varattno <= 0)
+		return NULL;
+	return find_remote_column(info->description, remote_column_name(info->table, var->varattno));
+}
+
+static ColumnTest
+read_test(RelOptInfo *rel, Expr *clause)
+{
+	ColumnTest	test = {.is_array = IsA(clause, ScalarArrayOpExpr)};
+	List	   *args;
+	Oid			operator;
+
+	if (test.is_array && ((ScalarArrayOpExpr *) clause)->useOr)
+	{
+		args = ((ScalarArrayOpExpr *) clause)->args;
+		operator = ((ScalarArrayOpExpr *) clause)->opno;
+	}
+	else if (is_opclause(clause))
+	{
+		args = ((OpExpr *) clause)->args;
+		operator = ((OpExpr *) clause)->opno;
+	}
+	else
+		return test;
+
+	if (!is_operand(llast(args), rel->relid))
+	{
+		args = list_make2(llast(args), linitial(args));
+		operator = get_commutator(operator);
+	}
+	if (OidIsValid(operator) && is_operand(llast(args), rel->relid))
+	{
+		test.column = remote_column_of(rel, linitial(args));
+		test.estimator = get_oprrest(operator);
+		test.operand = llast(args);
+	}
+	return test;
+}
+
+static double
+integer_value(const Const *value)
+{
+	if (!IsA(value, Const) || value->constisnull)
+		return NAN;
+	if (value->consttype == INT4OID)
+		return DatumGetInt32(value->constvalue);
+	return value->consttype == INT8OID ? (double) DatumGetInt64(value->constvalue) : NAN;
+}
+
+/* How many values the restrictions leave the column; infinity if they don't say */
+static double
+values_allowed(PlannerInfo *root, RelOptInfo *rel, List *restrictions, const RemoteColumn *column)
+{
+	double		count = INFINITY;
+	double		lowest = -INFINITY;
+	double		highest = INFINITY;
+	ListCell   *cell;
+
+	foreach(cell, restrictions)
+	{
+		ColumnTest	test = read_test(rel, lfirst_node(RestrictInfo, cell)->clause);
+		Const	   *value;
+
+		if (test.column != column)
+			continue;
+		if (test.estimator == F_EQSEL && !test.is_array)
+			return 1;
+
+		value = (Const *) estimate_expression_value(root, (Node *) test.operand);
+		if (test.estimator == F_EQSEL && IsA(value, Const) && !value->constisnull)
+		{
+			ArrayType  *array = DatumGetArrayTypeP(value->constvalue);
+
+			count = fmin(count, ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)));
+		}
+		else if (test.estimator == F_EQSEL)
+			count = fmin(count, UNKNOWN_ARRAY_LENGTH);
+		else if (test.estimator == F_SCALARGTSEL || test.estimator == F_SCALARGESEL)
+			lowest = fmax(lowest, integer_value(value));
+		else if (test.estimator == F_SCALARLTSEL || test.estimator == F_SCALARLESEL)
+			highest = fmin(highest, integer_value(value));
+	}
+	return column->field.type == REMOTE_INTEGER ? fmin(count, fmax(highest - lowest + 1, 0)) : count;
+}
+
+/* The most rows that a unique index lets through; infinity if there is none */
+double
+unique_lookup_rows(PlannerInfo *root, RelOptInfo *rel, List *restrictions)
+{
+	TidbRel    *info = rel->fdw_private;
+	double		fewest = INFINITY;
+	ListCell   *cell;
+	ListCell   *column;
+
+	foreach(cell, info->description->indexes)
+	{
+		RemoteIndex *index = lfirst(cell);
+		double		rows = 1;
+
+		if (!index->is_unique)
+			continue;
+		foreach(column, index->columns)
+			rows *= values_allowed(root, rel, restrictions, lfirst(column));
+		fewest = fmin(fewest, rows);
+	}
+	return fewest;
+}
+
+/* The rows that any index is likely to let through, or infinity */
+double
+index_lookup_rows(PlannerInfo *root, RelOptInfo *rel, List *restrictions)
+{
+	TidbRel    *info = rel->fdw_private;
+	double		fewest = unique_lookup_rows(root, rel, restrictions);
+	ListCell   *cell;
+
+	foreach(cell, info->description->indexes)
+	{
+		RemoteIndex *index = lfirst(cell);
+
+		if (index->columns != NIL)
+			fewest = fmin(fewest,
+						  values_allowed(root, rel, restrictions, linitial(index->columns)) *
+						  (index->distinct > 0 ? fmax(rel->tuples / index->distinct, 1) :
+						   UNKNOWN_ROWS_PER_VALUE));
+	}
+	return fewest;
+}
+
+bool
+column_is_indexed(RelOptInfo *rel, const RemoteColumn *column)
+{
+	TidbRel    *info = rel->fdw_private;
+	ListCell   *cell;
+
+	foreach(cell, info->description->indexes)
+	{
+		List	   *columns = ((RemoteIndex *) lfirst(cell))->columns;
+
+		if (columns != NIL && linitial(columns) == column)
+			return true;
+	}
+	return false;
+}
+
+/* Is a pushed clause about just the first column of an index but the row key? */
+bool
+filters_on_secondary_index(RelOptInfo *rel)
+{
+	TidbRel    *info = rel->fdw_private;
+	List	   *row_key = info->description->row_key;
+	ListCell   *cell;
+
+	foreach(cell, info->pushed)
+	{
+		List	   *vars = list_union(NIL, pull_var_clause((Node *) lfirst_node(RestrictInfo, cell)->clause,
+														   PVC_RECURSE_PLACEHOLDERS));
+		const RemoteColumn *column = list_length(vars) == 1 ?
+			remote_column_of(rel, linitial(vars)) : NULL;
+
+		if (column_is_indexed(rel, column) && (row_key == NIL || column != linitial(row_key)))
+			return true;
+	}
+	return false;
+}

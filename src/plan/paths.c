@@ -1,0 +1,252 @@
+/*-------------------------------------------------------------------------
+ *
+ * paths.c
+ *	  The ways to scan a foreign table, their costs, and the plan for one.
+ *
+ * Only the partial path is parallel-safe.  PostgreSQL gives no shared memory to
+ * any other, so a worker that ran one could not learn the leader's snapshot.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/table.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "optimizer/planmain.h"
+#include "optimizer/restrictinfo.h"
+#include "private.h"
+#include "scan.h"
+
+/*
+ * What one connection takes to carry a result, in multiples of cpu_tuple_cost.
+ * Nearly all of it is TiDB encoding the rows, which it does on one core.
+ */
+#define ROUND_TRIP_TUPLES 5000
+#define ROW_TUPLES 10
+#define COLUMN_TUPLES 1.5
+#define BYTE_TUPLES 0.05
+
+/* Taking the snapshot and ranges, and logging workers in, in parallel_setup_costs */
+#define PARALLEL_SETUPS 3
+
+/* How many workers a scan of min_parallel_table_scan_size can keep busy */
+#define WORKERS_PER_MIN_SIZE 4
+
+/* The columns that the scan's targets and local clauses need */
+static List *
+needed_attnums(RelOptInfo *rel, List *local_clauses)
+{
+	TidbRel    *info = rel->fdw_private;
+	Relation	relation = table_open(info->table->relid, NoLock);
+	Bitmapset  *used = NULL;
+	List	   *attnums;
+
+	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &used);
+	pull_varattnos((Node *) local_clauses, rel->relid, &used);
+	attnums = scan_attnums(relation, used);
+	table_close(relation, NoLock);
+	return attnums;
+}
+
+/* TiDB spreads its reading over its own nodes: only the transfer is shared out. */
+static void
+cost_scan(PlannerInfo *root, RelOptInfo *rel, Path *path, double read_rows,
+		  double fetched_rows, double processes)
+{
+	TidbRel    *info = rel->fdw_private;
+	int			ncolumns = list_length(rel->reltarget->exprs) + list_length(info->local);
+	QualCost	local;
+	Cost		per_row;
+
+	cost_qual_eval(&local, info->local, root);
+	per_row = cpu_tuple_cost * (ROW_TUPLES + COLUMN_TUPLES * ncolumns +
+								BYTE_TUPLES * rel->reltarget->width) + local.per_tuple;
+
+	path->startup_cost = cpu_tuple_cost * ROUND_TRIP_TUPLES + local.startup +
+		rel->reltarget->cost.startup;
+	if (path->parallel_aware)
+		path->startup_cost += PARALLEL_SETUPS * parallel_setup_cost;
+	path->total_cost = path->startup_cost + cpu_tuple_cost * read_rows +
+		per_row * fetched_rows / processes + rel->reltarget->cost.per_tuple * path->rows;
+	path->parallel_safe = path->parallel_aware;
+}
+
+bool
+tidbIsForeignScanParallelSafe(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
+{
+	return true;
+}
+
+static void
+add_partial_scan(PlannerInfo *root, RelOptInfo *rel, double read_rows)
+{
+	TidbRel    *info = rel->fdw_private;
+	double		pages = info->fetched_rows * (rel->reltarget->width + MAXIMUM_ALIGNOF) / BLCKSZ;
+	double		workers = floor(WORKERS_PER_MIN_SIZE * pages / min_parallel_table_scan_size);
+	double		processes;
+	Path	   *path;
+
+	/* A small child must not keep a large Append from going parallel. */
+	if (rel->reloptkind != RELOPT_BASEREL)
+		workers = fmax(workers, 1);
+	else if (info->uses_index || info->description->row_key == NIL)
+		return;
+	workers = fmin(workers, max_parallel_workers_per_gather);
+	if (workers < 1 || !remote_allows_workers(info->table->session))
+		return;
+
+	/* PostgreSQL's own rule for the leader's share */
+	processes = workers + (parallel_leader_participation ? fmax(1 - 0.3 * workers, 0) : 0);
+
+	path = (Path *) make_base_path(root, rel, NULL);
+	path->parallel_aware = true;
+	path->parallel_workers = workers;
+	path->rows = clamp_row_est(rel->rows / processes);
+	cost_scan(root, rel, path, read_rows, info->fetched_rows, processes);
+	add_partial_path(rel, path);
+}
+
+/* Match one column at a time, as the caller requires. */
+typedef struct ColumnSearch
+{
+	const RemoteColumn *current;
+	List	   *done;
+} ColumnSearch;
+
+static bool
+member_is_next_column(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
+							  EquivalenceMember *member, void *arg)
+{
+	ColumnSearch *search = arg;
+	const RemoteColumn *column = remote_column_of(rel, member->em_expr);
+
+	if (!search->current && column && !list_member_ptr(search->done, column))
+		search->current = column;
+	return column && column == search->current;
+}
+
+/* The join clauses that the scan could be given */
+static List *
+movable_join_clauses(PlannerInfo *root, RelOptInfo *rel)
+{
+	ColumnSearch search = {NULL, NIL};
+	List	   *clauses = list_copy(rel->joininfo);
+	List	   *movable = NIL;
+	ListCell   *cell;
+
+	while (rel->has_eclass_joins)
+	{
+		search.current = NULL;
+		clauses = list_concat(clauses,
+							  generate_implied_equalities_for_column(root, rel,
+																	 member_is_next_column,
+																	 &search, rel->lateral_referencers));
+		if (!search.current)
+			break;
+		search.done = lappend(search.done, unconstify(RemoteColumn *, search.current));
+	}
+
+	foreach(cell, clauses)
+		if (join_clause_is_movable_to(lfirst(cell), rel) && can_push(rel, lfirst(cell)))
+			movable = lappend(movable, lfirst(cell));
+	return movable;
+}
+
+/* Add a scan for each outer row, if an index can serve it. */
+static void
+add_lookup(PlannerInfo *root, RelOptInfo *rel, Relids outer)
+{
+	TidbRel    *info = rel->fdw_private;
+	Path	   *path = (Path *) make_base_path(root, rel, outer);
+	List	   *pushed = list_copy(info->pushed);
+	double		rows;
+	ListCell   *cell;
+
+	foreach(cell, path->param_info->ppi_clauses)
+		if (can_push(rel, lfirst(cell)))
+			pushed = lappend(pushed, lfirst(cell));
+	rows = index_lookup_rows(root, rel, pushed);
+	if (rows >= info->fetched_rows)
+		return;
+
+	/* All paths with the same parameters must agree on their rows. */
+	path->param_info->ppi_rows = clamp_row_est(fmin(rows, path->param_info->ppi_rows));
+	path->rows = path->param_info->ppi_rows;
+	cost_scan(root, rel, path, rows, rows, 1);
+	add_path(rel, path);
+}
+
+static void
+add_lookups(PlannerInfo *root, RelOptInfo *rel)
+{
+	List	   *tried = NIL;
+	ListCell   *cell;
+
+	foreach(cell, movable_join_clauses(root, rel))
+	{
+		Relids		outer = bms_union(lfirst_node(RestrictInfo, cell)->clause_relids,
+									  rel->lateral_relids);
+		ParamPathInfo *parameters;
+
+		outer = bms_del_member(outer, rel->relid);
+		parameters = get_baserel_parampathinfo(root, rel, outer);
+		if (!parameters || list_member_ptr(tried, parameters))
+			continue;
+		tried = lappend(tried, parameters);
+		add_lookup(root, rel, outer);
+	}
+}
+
+void
+tidbGetForeignPaths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	TidbRel    *info = rel->fdw_private;
+	Path	   *path = (Path *) make_base_path(root, rel, rel->lateral_relids);
+	double		read_rows = info->uses_index ? info->fetched_rows :
+		fmin(rel->tuples, index_lookup_rows(root, rel, info->pushed));
+
+	path->rows = path->param_info ? path->param_info->ppi_rows : rel->rows;
+	cost_scan(root, rel, path, read_rows, info->fetched_rows, 1);
+	add_path(rel, path);
+
+	if (rel->consider_parallel && bms_is_empty(rel->lateral_relids) &&
+		!limit_applies_to_scan(root, rel))
+		add_partial_scan(root, rel, read_rows);
+	add_lookups(root, rel);
+}
+
+ForeignScan *
+tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
+				   List *tlist, List *scan_clauses, Plan *outer_plan)
+{
+	TidbRel    *info = rel->fdw_private;
+	List	   *pushed = NIL;
+	List	   *local = NIL;
+	List	   *limit = NIL;
+	ListCell   *cell;
+
+	foreach(cell, scan_clauses)
+	{
+		RestrictInfo *restriction = lfirst(cell);
+
+		if (restriction->pseudoconstant)
+			continue;
+		if (list_member_ptr(info->pushed, restriction) ||
+			(!list_member_ptr(info->local, restriction) && can_push(rel, restriction)))
+			pushed = lappend(pushed, restriction->clause);
+		else
+			local = lappend(local, restriction->clause);
+	}
+
+	if (limit_applies_to_scan(root, rel))
+		limit = list_make1(copyObjectImpl(root->parse->limitCount));
+	if (limit != NIL && root->parse->limitOffset)
+		limit = lappend(limit, copyObjectImpl(root->parse->limitOffset));
+
+	return make_foreignscan(tlist, local, rel->relid, limit, needed_attnums(rel, local),
+							NIL, pushed, outer_plan);
+}

@@ -1,0 +1,36 @@
+/*-------------------------------------------------------------------------
+ *
+ * private.h
+ *	  What the planner knows of a foreign table.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TIDB_FDW_PLAN_PRIVATE_H
+#define TIDB_FDW_PLAN_PRIVATE_H
+
+#include "deparse.h"
+#include "plan.h"
+
+/* In RelOptInfo.fdw_private */
+typedef struct TidbRel
+{
+	TidbTable  *table;
+	const TableDescription *description;
+	List	   *pushed;			/* RestrictInfos */
+	List	   *local;
+	double		fetched_rows;	/* that meet the pushed clauses */
+	bool		uses_index;		/* other than the row key's */
+} TidbRel;
+
+/* estimate.c */
+extern bool can_push(RelOptInfo *rel, RestrictInfo *restriction);
+extern bool limit_applies_to_scan(PlannerInfo *root, RelOptInfo *rel);
+
+/* indexes.c */
+extern const RemoteColumn *remote_column_of(RelOptInfo *rel, Expr *expr);
+extern bool column_is_indexed(RelOptInfo *rel, const RemoteColumn *column);
+extern bool filters_on_secondary_index(RelOptInfo *rel);
+extern double unique_lookup_rows(PlannerInfo *root, RelOptInfo *rel, List *restrictions);
+extern double index_lookup_rows(PlannerInfo *root, RelOptInfo *rel, List *restrictions);
+
+#endif							/* TIDB_FDW_PLAN_PRIVATE_H */

@@ -1,0 +1,306 @@
+/*-------------------------------------------------------------------------
+ *
+ * pool.c
+ *	  The connections of each user mapping, and the choice among them.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "private.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+/*
+ * Past this many, a session spills a result rather than connect again.  Only
+ * snapshots that are remote transactions can force it to open more.
+ */
+#define MAX_CONNECTIONS 8
+
+static List *sessions;
+
+static void
+invalidate_sessions(Datum arg, int cacheid, uint32 hash)
+{
+	ListCell   *cell;
+
+	foreach(cell, sessions)
+	{
+		RemoteSession *session = lfirst(cell);
+
+		if (hash == 0 || hash == (cacheid == FOREIGNSERVEROID ?
+								  session->server_hash : session->mapping_hash))
+			session->outdated = true;
+	}
+}
+
+void
+pool_init(void)
+{
+	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, invalidate_sessions, 0);
+	CacheRegisterSyscacheCallback(USERMAPPINGOID, invalidate_sessions, 0);
+}
+
+static void
+close_session(RemoteSession *session)
+{
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &session->conns)
+	{
+		RemoteConn *conn = dlist_container(RemoteConn, node, iter.cur);
+
+		if (conn->running && !conn->killed)
+			conn_kill_query(conn);
+		conn_close(conn);
+	}
+}
+
+void
+pool_close_all(void)
+{
+	ListCell   *cell;
+
+	foreach(cell, sessions)
+		close_session(lfirst(cell));
+}
+
+/* Only between transactions can nobody be pointing at a session. */
+void
+pool_retire_outdated(void)
+{
+	ListCell   *cell;
+
+	foreach(cell, sessions)
+	{
+		RemoteSession *session = lfirst(cell);
+
+		if (!session->outdated)
+			continue;
+		sessions = foreach_delete_current(sessions, cell);
+		close_session(session);
+		MemoryContextDelete(session->context);
+	}
+}
+
+static RemoteSession *
+make_session(UserMapping *mapping, RemoteOptionsReader read_options)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext,
+												  "tidb_fdw session",
+												  ALLOCSET_SMALL_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(context);
+	RemoteSession *session = palloc0(sizeof(RemoteSession));
+
+	session->mapping = mapping->umid;
+	session->context = context;
+	session->server_hash = GetSysCacheHashValue1(FOREIGNSERVEROID,
+												 ObjectIdGetDatum(mapping->serverid));
+	session->mapping_hash = GetSysCacheHashValue1(USERMAPPINGOID,
+												  ObjectIdGetDatum(mapping->umid));
+	dlist_init(&session->conns);
+	cleanup_at_exit();
+	read_options(mapping, &session->options);
+
+	MemoryContextSwitchTo(TopMemoryContext);
+	sessions = lappend(sessions, session);
+	MemoryContextSetParent(context, TopMemoryContext);
+	MemoryContextSwitchTo(old);
+	return session;
+}
+
+/* Keep other roles from borrowing the identity of PostgreSQL's own process. */
+static void
+check_credentials(const RemoteOptions *options, Oid userid)
+{
+	ListCell   *cell;
+
+	if (!options->password_required || superuser_arg(userid))
+		return;
+
+	if (options->password[0] == '\0')
+		ereport(ERROR,
+				errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+				errmsg("password is required for server \"%s\"",
+					   options->server_name),
+				errdetail("Non-superusers must provide a password in the user mapping."),
+				errhint("A superuser can lift this with the mapping's option \"password_required\"."));
+
+	foreach(cell, options->hosts)
+		if (remote_host_is_socket((RemoteHost *) lfirst(cell)))
+			ereport(ERROR,
+					errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+					errmsg("only superusers can reach server \"%s\" through a socket",
+						   options->server_name),
+					errdetail("The server could accept the operating system's user in place of the password."),
+					errhint("A superuser can lift this with the mapping's option \"password_required\"."));
+}
+
+/* The mapping's session, valid until the transaction ends.  Does not connect. */
+RemoteSession *
+remote_session(UserMapping *mapping, RemoteOptionsReader read_options)
+{
+	RemoteSession *found = NULL;
+	ListCell   *cell;
+
+	/* New options must wait until the old ones' snapshots have ended. */
+	foreach(cell, sessions)
+	{
+		RemoteSession *session = lfirst(cell);
+
+		if (session->mapping == mapping->umid &&
+			(!session->outdated || session->nsnapshots > 0))
+			found = session;
+	}
+	if (!found)
+		found = make_session(mapping, read_options);
+
+	check_credentials(&found->options, mapping->userid);
+	return found;
+}
+
+/* Connect to the first host that answers, starting with the last that did. */
+static RemoteConn *
+open_conn(RemoteSession *session)
+{
+	const RemoteOptions *options = &session->options;
+	RemoteConn *conn = MemoryContextAllocZero(session->context, sizeof(RemoteConn));
+
+	conn->session = session;
+	dlist_init(&conn->statements);
+	dlist_push_tail(&session->conns, &conn->node);
+
+	for (int tries = list_length(options->hosts); tries > 0; tries--)
+	{
+		conn->host = list_nth(options->hosts, session->next_host);
+		conn->id = 0;
+		if (options->connect_timeout > 0)
+			conn->give_up_at = GetCurrentTimestamp() +
+				options->connect_timeout * USECS_PER_SEC;
+		if (conn_login(conn) && conn_set_up(conn) && !deferred_interrupt)
+			return conn;
+
+		conn_close(conn);
+		raise_deferred_interrupt();
+		session->next_host = (session->next_host + 1) % list_length(options->hosts);
+	}
+	raise_login_error(session, conn->host, &conn->error);
+}
+
+/*
+ * What it takes to make a connection ready for a snapshot, cheapest first.  An
+ * idle connection at another snapshot may be all that protects it from garbage
+ * collection, so it is left alone while new ones can be had.
+ */
+typedef enum Readiness
+{
+	READY,
+	NEEDS_SNAPSHOT,
+	NEEDS_LOGIN,
+	NEEDS_OTHER_SNAPSHOT,
+	NEEDS_SPILL,
+	UNUSABLE,
+} Readiness;
+
+static Readiness
+readiness(const RemoteConn *conn, const RemoteSnapshot *snapshot)
+{
+	if (conn->snapshot && conn->snapshot->in_transaction)
+		return UNUSABLE;
+	if (conn->stream)
+		return NEEDS_SPILL;
+	if (conn->snapshot == snapshot)
+		return READY;
+	return conn->snapshot ? NEEDS_OTHER_SNAPSHOT : NEEDS_SNAPSHOT;
+}
+
+/* The best connection for the snapshot, or NULL if that is a new one */
+static RemoteConn *
+choose_conn(RemoteSession *session, RemoteSnapshot *snapshot)
+{
+	RemoteConn *best = NULL;
+	Readiness	best_readiness = UNUSABLE;
+	int			count = 0;
+	dlist_mutable_iter iter;
+
+	if (snapshot && snapshot->in_transaction)
+	{
+		if (!snapshot->holder)
+			ereport(ERROR,
+					errcode(ERRCODE_CONNECTION_FAILURE),
+					errmsg("lost the connection that held the snapshot of server \"%s\"",
+						   session->options.server_name),
+					errhint("Start a new transaction."));
+		return snapshot->holder;
+	}
+
+	dlist_foreach_modify(iter, &session->conns)
+	{
+		RemoteConn *conn = dlist_container(RemoteConn, node, iter.cur);
+
+		if (!conn->mysql)
+		{
+			dlist_delete(&conn->node);
+			pfree(conn);
+			continue;
+		}
+		count++;
+		if (readiness(conn, snapshot) < best_readiness)
+		{
+			best = conn;
+			best_readiness = readiness(conn, snapshot);
+		}
+	}
+	return best_readiness > NEEDS_LOGIN && count < MAX_CONNECTIONS ? NULL : best;
+}
+
+/*
+ * Run a read on a connection at the snapshot, or in the present if that is
+ * NULL.  Return the connection, or NULL and the error.  The caller must then
+ * raise any deferred interrupt.
+ */
+RemoteConn *
+pool_run(RemoteSession *session, RemoteSnapshot *snapshot, ConnAction action,
+		 void *arg, RemoteError *error)
+{
+	for (;;)
+	{
+		RemoteConn *conn = choose_conn(session, snapshot);
+		bool		was_idle = conn != NULL;
+
+		if (conn && conn->stream)
+		{
+			stream_spill(conn->stream);
+			continue;
+		}
+		if (!conn)
+			conn = open_conn(session);
+
+		if (conn_collect_reply(conn) && conn_use_snapshot(conn, snapshot) &&
+			!deferred_interrupt && action(conn, arg))
+			return conn;
+
+		/* A connection can die unnoticed while it is idle: take another. */
+		*error = conn->error;
+		if (!was_idle || conn->mysql || deferred_interrupt)
+			return NULL;
+	}
+}
+
+RemoteDialect *
+remote_dialect(RemoteSession *session)
+{
+	if (!session->knows_dialect)
+		open_conn(session);
+	return &session->dialect;
+}
+
+/* Can parallel workers be expected to read what the leader reads? */
+bool
+remote_allows_workers(RemoteSession *session)
+{
+	return !session->options.use_snapshots || remote_dialect(session)->is_tidb;
+}

@@ -1,0 +1,195 @@
+/*-------------------------------------------------------------------------
+ *
+ * private.h
+ *	  What the files of this module share, libmariadb included.
+ *
+ * Functions named conn_* never raise an error: they return false and leave the
+ * cause in the connection, so that they can also serve during clean-up.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TIDB_FDW_REMOTE_PRIVATE_H
+#define TIDB_FDW_REMOTE_PRIVATE_H
+
+#include "datatype/timestamp.h"
+#include "lib/ilist.h"
+#include "remote.h"
+#include "utils/resowner.h"
+#include "utils/tuplestore.h"
+
+/* mysql.h declares a list package whose names clash with PostgreSQL's. */
+#define list_delete mariadb_list_delete
+#define list_free mariadb_list_free
+#define list_length mariadb_list_length
+#include <errmsg.h>
+#include <mysql.h>
+#include <mysqld_error.h>
+#undef list_delete
+#undef list_free
+#undef list_length
+
+#define ER_INSECURE_TRANSPORT 3159
+
+typedef struct RemoteError
+{
+	unsigned int code;			/* 0 for none */
+	char		sqlstate[SQLSTATE_LENGTH + 1];
+	char		message[MYSQL_ERRMSG_SIZE];
+} RemoteError;
+
+typedef struct RemoteConn
+{
+	dlist_node	node;
+	RemoteSession *session;
+	const RemoteHost *host;
+	MYSQL	   *mysql;			/* NULL once closed */
+	uint64		id;				/* the server's name for it */
+	int			login_ms;		/* how long it took to open */
+	RemoteError error;			/* the last failure */
+
+	/* The server's side of it */
+	RemoteSnapshot *snapshot;	/* what it reads at, or NULL for the present */
+	bool		owes_reply;		/* to a command that nobody waited for */
+	dlist_head	statements;		/* prepared; the last used comes first */
+	int			nstatements;
+
+	/* The query in progress */
+	bool		running;		/* the server may still be working on it */
+	bool		killed;
+	MYSQL_STMT *stmt;
+	bool		keep_stmt;
+	RemoteStream *stream;		/* who is reading its rows */
+	TimestampTz kill_at;		/* when to stop it, or 0 */
+	TimestampTz give_up_at;		/* when to stop waiting, or 0 */
+} RemoteConn;
+
+struct RemoteSession
+{
+	Oid			mapping;
+	uint32		server_hash;	/* syscache hash values */
+	uint32		mapping_hash;
+	bool		outdated;		/* its options have changed */
+	MemoryContext context;
+	RemoteOptions options;
+	bool		knows_dialect;
+	RemoteDialect dialect;
+	dlist_head	conns;
+	int			next_host;
+	int			nsnapshots;
+};
+
+struct RemoteSnapshot
+{
+	dlist_node	node;
+	RemoteSession *session;
+	Snapshot	local;			/* the statement's, or NULL to last for the
+								 * whole transaction */
+	ResourceOwner keeper;		/* the portal it is kept for, if borrowed */
+	int			nstreams;
+	uint64		tso;			/* where connections share it, else 0 */
+	bool		in_transaction; /* or a remote transaction holds it, ... */
+	RemoteConn *holder;			/* ... on this connection, unless lost */
+};
+
+struct RemoteStream
+{
+	dlist_node	node;
+	MemoryContext context;
+	ResourceOwner owner;
+	RemoteSnapshot *snapshot;
+	RemoteConn *conn;			/* while rows are arriving */
+	RemoteField *fields;
+	RemoteError error;			/* due after the last row */
+	Tuplestorestate *spill;		/* rows set aside to free the connection */
+	TupleTableSlot *spill_slot;
+};
+
+/* An operation that pool_run() may repeat on another connection */
+typedef bool (*ConnAction) (RemoteConn *conn, void *arg);
+
+/* cleanup.c */
+extern void cleanup_at_exit(void);
+
+/* pool.c */
+extern RemoteConn *pool_run(RemoteSession *session, RemoteSnapshot *snapshot,
+							ConnAction action, void *arg, RemoteError *error);
+extern void pool_retire_outdated(void);
+extern void pool_close_all(void);
+extern void pool_init(void);
+
+/* login.c */
+extern bool conn_login(RemoteConn *conn);
+extern bool conn_set_up(RemoteConn *conn);
+extern void conn_close(RemoteConn *conn);
+extern void login_init(void);
+
+/* wait.c */
+extern RemoteConn *active_conn;
+extern ErrorData *deferred_interrupt;
+extern int	wait_for_socket(my_socket sock, my_bool is_read, int timeout);
+extern bool conn_check_deadlines(RemoteConn *conn);
+extern void conn_kill_query(RemoteConn *conn);
+extern void conn_limit_wait(RemoteConn *conn);
+extern void conn_end_query(RemoteConn *conn);
+extern void raise_deferred_interrupt(void);
+
+/* snapshot.c */
+extern RemoteSnapshot *snapshot_join(RemoteSession *session, Snapshot local);
+extern void snapshot_leave(RemoteSnapshot *snapshot);
+extern RemoteSnapshot *snapshot_for_query(RemoteSnapshot *snapshot,
+										  bool only_query);
+extern bool conn_use_snapshot(RemoteConn *conn, RemoteSnapshot *snapshot);
+extern void snapshots_release_kept_for(ResourceOwner owner);
+extern void snapshots_release_all(void);
+
+/* statement.c */
+extern bool conn_execute(RemoteConn *conn, const RemoteQuery *query);
+extern RemoteField *conn_describe_result(RemoteConn *conn, int *nfields);
+extern bool conn_end_rows(RemoteConn *conn, unsigned long length);
+extern void conn_discard_rows(RemoteConn *conn);
+extern void conn_forget_statements(RemoteConn *conn);
+
+/* stream.c */
+extern void stream_spill(RemoteStream *stream);
+extern void streams_release(ResourceOwner owner);
+
+/* query.c */
+extern bool conn_query(RemoteConn *conn, const char *sql,
+					   RemoteResult **result);
+extern void conn_send(RemoteConn *conn, const char *sql);
+extern bool conn_collect_reply(RemoteConn *conn);
+
+/* error.c */
+extern bool conn_fail(RemoteConn *conn, MYSQL_STMT *stmt);
+extern bool conn_fail_with(RemoteConn *conn, unsigned int code,
+						   const char *message);
+extern bool error_is_disconnect(const RemoteError *error);
+pg_noreturn extern void raise_remote_error(const RemoteSession *session,
+										   const RemoteError *error);
+pg_noreturn extern void raise_login_error(const RemoteSession *session,
+										  const RemoteHost *host,
+										  const RemoteError *error);
+
+/*
+ * Read the next row of the statement that conn_execute() started.  At the end
+ * return false, with conn->error.code set if the rows ended in a failure.
+ *
+ * The packet is taken as it came: libmariadb's own fetch would convert and
+ * copy each value, which costs more than all the rest of a scan.
+ */
+static inline bool
+conn_read_row(RemoteConn *conn, RemoteRow *row)
+{
+	unsigned long length;
+
+	active_conn = conn;
+	length = mysql_net_read_packet(conn->mysql);
+	if (unlikely(length == packet_error || conn->mysql->net.read_pos[0] != 0))
+		return conn_end_rows(conn, length);
+
+	row->data = conn->mysql->net.read_pos + 1;
+	row->end = conn->mysql->net.read_pos + length;
+	return true;
+}
+
+#endif							/* TIDB_FDW_REMOTE_PRIVATE_H */

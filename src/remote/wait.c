@@ -1,0 +1,162 @@
+/*-------------------------------------------------------------------------
+ *
+ * wait.c
+ *	  Waiting for the server, and stopping its query on an interrupt.
+ *
+ * libmariadb calls wait_for_socket() whenever it would block.  An error must not
+ * jump out through the library, so an interrupt is caught here, the remote query
+ * is killed, and the error is raised once the library has returned.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "private.h"
+#include "storage/latch.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+/* The least time that a server gets to obey a KILL, or to answer after one */
+#define MIN_PATIENCE_MS 60
+
+/* The connection on which libmariadb is being called */
+RemoteConn *active_conn;
+
+ErrorData  *deferred_interrupt;
+
+/* Stop waiting once a server this far away should long have answered. */
+void
+conn_limit_wait(RemoteConn *conn)
+{
+	conn->give_up_at =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+									Max(MIN_PATIENCE_MS, 2 * conn->login_ms));
+}
+
+/* Ask the server, over a second connection, to stop this one's query. */
+void
+conn_kill_query(RemoteConn *conn)
+{
+	RemoteConn	killer = {.session = conn->session, .host = conn->host};
+	char		sql[64];
+	bool		answered;
+
+	conn->killed = true;
+	conn->kill_at = 0;
+
+	killer.login_ms = 2 * conn->login_ms;
+	conn_limit_wait(&killer);
+	snprintf(sql, sizeof(sql), "KILL QUERY " UINT64_FORMAT, conn->id);
+
+	HOLD_INTERRUPTS();
+	answered = conn_login(&killer) && conn_query(&killer, sql, NULL);
+	conn_close(&killer);
+	RESUME_INTERRUPTS();
+
+	/* After an unanswered KILL, which may yet arrive, no query is safe here. */
+	active_conn = conn;
+	if (!answered && GetCurrentTimestamp() >= killer.give_up_at)
+		conn->give_up_at = killer.give_up_at;
+	else if (!conn->snapshot || conn->snapshot->holder != conn ||
+			 deferred_interrupt || !INTERRUPTS_CAN_BE_PROCESSED())
+		conn_limit_wait(conn);
+}
+
+/* Kill the query if that is due.  Return false if it is time to give up. */
+bool
+conn_check_deadlines(RemoteConn *conn)
+{
+	if (conn->kill_at && GetCurrentTimestamp() >= conn->kill_at)
+		conn_kill_query(conn);
+	return !conn->give_up_at || GetCurrentTimestamp() < conn->give_up_at;
+}
+
+/* Note that the server has finished answering. */
+void
+conn_end_query(RemoteConn *conn)
+{
+	conn->running = false;
+	conn->killed = false;
+	conn->kill_at = 0;
+	conn->give_up_at = 0;
+}
+
+static void
+defer_interrupts(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(TopTransactionContext);
+		deferred_interrupt = CopyErrorData();
+		MemoryContextSwitchTo(context);
+		FlushErrorState();
+	}
+	PG_END_TRY();
+}
+
+void
+raise_deferred_interrupt(void)
+{
+	ErrorData  *error = deferred_interrupt;
+
+	if (error)
+	{
+		deferred_interrupt = NULL;
+		ReThrowError(error);
+	}
+}
+
+/*
+ * Return 1 when the socket is ready, or 0 to make libmariadb give the
+ * connection up.  The connection's deadlines replace the library's timeout,
+ * whose unit differs from caller to caller.
+ */
+int
+wait_for_socket(my_socket sock, my_bool is_read, int timeout)
+{
+	RemoteConn *conn = active_conn;
+	int			ready = is_read ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+
+	for (;;)
+	{
+		TimestampTz deadline;
+		long		wait_ms = -1;
+		int			events;
+
+		if (INTERRUPTS_PENDING_CONDITION() && !deferred_interrupt &&
+			INTERRUPTS_CAN_BE_PROCESSED())
+		{
+			defer_interrupts();
+			if (deferred_interrupt && !conn->running)
+				conn->give_up_at = GetCurrentTimestamp();
+			else if (deferred_interrupt)
+				conn_kill_query(conn);
+		}
+		if (!conn_check_deadlines(conn))
+		{
+			errno = ETIMEDOUT;
+			return 0;
+		}
+
+		deadline = conn->kill_at ? conn->kill_at : conn->give_up_at;
+		if (deadline)
+			wait_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
+													  deadline);
+		events = WaitLatchOrSocket(MyLatch,
+								   ready | WL_LATCH_SET | WL_EXIT_ON_PM_DEATH |
+								   (deadline ? WL_TIMEOUT : 0),
+								   sock, wait_ms, PG_WAIT_EXTENSION);
+		if (events & WL_LATCH_SET)
+			ResetLatch(MyLatch);
+		if (events & ready)
+			return 1;
+	}
+}

@@ -1,0 +1,100 @@
+/*-------------------------------------------------------------------------
+ *
+ * explain.c
+ *	  What EXPLAIN and tidb_fdw_splits() show of a scan.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/objectaddress.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "optimizer/cost.h"
+#include "private.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(tidb_fdw_splits);
+
+void
+tidbExplainForeignScan(ForeignScanState *node, ExplainState *es)
+{
+	TidbScan   *scan = node->fdw_state;
+
+	/* If no query was run, the values of parameters may never have been set. */
+	if (!scan->query)
+	{
+		TidbScan	unstarted = *scan;
+
+		unstarted.stream = NULL;
+		write_scan_query(&unstarted, NULL);
+		scan->query = unstarted.query;
+	}
+	ExplainPropertyText("Remote SQL", remote_to_local(scan_query_text(scan->query, scan->table)), es);
+
+	if (!scan->stream && scan->plan->scan.plan.parallel_aware)
+		scan->splits = split_scan(scan, NULL, max_parallel_workers_per_gather + 1);
+	ExplainPropertyText("Split Source", split_source_name(scan->splits.source), es);
+
+	if (es->analyze)
+	{
+		ExplainPropertyUInteger("Ranges", NULL, scan->counters.ranges, es);
+		ExplainPropertyUInteger("Remote Rows", NULL, scan->counters.rows, es);
+		ExplainPropertyUInteger("Remote Bytes", NULL, scan->counters.bytes, es);
+	}
+}
+
+static void
+check_readable_tidb_table(Relation relation)
+{
+	char	   *name = RelationGetRelationName(relation);
+	AclResult	access = pg_class_aclcheck(RelationGetRelid(relation), GetUserId(), ACL_SELECT);
+
+	/* The bounds are values from the table. */
+	if (access != ACLCHECK_OK)
+		aclcheck_error(access, get_relkind_objtype(relation->rd_rel->relkind), name);
+	if (relation->rd_rel->relkind != RELKIND_FOREIGN_TABLE ||
+		GetFdwRoutineForRelation(relation, false)->BeginForeignScan != tidbBeginForeignScan)
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a foreign table of tidb_fdw", name));
+}
+
+Datum
+tidb_fdw_splits(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Relation	relation = table_open(PG_GETARG_OID(0), AccessShareLock);
+	TidbTable  *table;
+	RemoteStream *stream;
+	RemoteSnapshot *snapshot;
+	TableSplits splits;
+	ListCell   *cell;
+
+	check_readable_tidb_table(relation);
+	table = tidb_table(RelationGetRelid(relation), InvalidOid);
+	stream = remote_stream_open(table->session, GetActiveSnapshot());
+	snapshot = remote_stream_snapshot(stream);
+	splits = split_table(table, describe_table_at(table, snapshot), snapshot, NULL,
+						 max_parallel_workers_per_gather + 1);
+	remote_stream_close(stream);
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, splits.ranges)
+	{
+		Datum		values[] = {
+			Int32GetDatum(foreach_current_index(cell) + 1),
+			CStringGetTextDatum(split_source_name(splits.source)),
+			CStringGetTextDatum(remote_to_local(lfirst(cell))),
+		};
+		bool		nulls[] = {false, false, splits.source == SPLIT_NONE};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	table_close(relation, NoLock);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,65 @@
+/*-------------------------------------------------------------------------
+ *
+ * private.h
+ *	  The state of a scan.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TIDB_FDW_SCAN_PRIVATE_H
+#define TIDB_FDW_SCAN_PRIVATE_H
+
+#include "deparse.h"
+#include "scan.h"
+#include "types.h"
+
+typedef struct ScanCounters
+{
+	uint64		ranges;
+	uint64		rows;
+	uint64		bytes;
+} ScanCounters;
+
+typedef struct SharedScan SharedScan;
+
+typedef struct TidbScan
+{
+	ForeignScanState *node;
+	ForeignScan *plan;
+	TidbTable  *table;
+	RemoteStream *stream;		/* NULL if the plan is only explained */
+	TupleTableSlot *slot;
+	List	   *operands;		/* query.c's compiled expressions */
+
+	/* The query for this pass's operands; NULL until it is written */
+	MemoryContext query_context;
+	ScanQuery  *query;
+	List	   *attnums;		/* what it returns */
+	bool		recheck;		/* has a clause had to stay local? */
+
+	MemoryContext decoder_context;
+	RowDecoder *decoder;
+	int			ndecoded;		/* length of the attnums it was made for */
+
+	bool		started;		/* has this pass claimed a range? */
+	bool		reading;		/* is a result open? */
+
+	/* In a parallel scan */
+	TableSplits splits;			/* the leader's; workers know only the source */
+	SharedScan *shared;
+	uint64		tso;
+	bool		leader_only;	/* workers could not join the snapshot */
+
+	ScanCounters counters;		/* not yet added to the shared ones */
+} TidbScan;
+
+/* query.c */
+extern void write_scan_query(TidbScan *scan, const TableDescription *description);
+extern TableSplits split_scan(TidbScan *scan, RemoteSnapshot *snapshot, int processes);
+
+/* once.c */
+extern bool scan_runs_once(ForeignScanState *node);
+
+/* parallel.c */
+extern const char *claim_shared_range(TidbScan *scan);
+
+#endif							/* TIDB_FDW_SCAN_PRIVATE_H */

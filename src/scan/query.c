@@ -1,0 +1,187 @@
+/*-------------------------------------------------------------------------
+ *
+ * query.c
+ *	  A scan's remote query and ranges, given the values of its operands.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "access/sysattr.h"
+#include "common/int.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "private.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+/* Above this many rows, the right remote plan is worth the time to find it. */
+#define PLAN_ANEW_ROWS 1000
+
+/* The attnums in a set that pull_varattnos() has made */
+List *
+scan_attnums(Relation relation, const Bitmapset *used)
+{
+	TupleDesc	desc = RelationGetDescr(relation);
+	bool		whole_row = bms_is_member(0 - FirstLowInvalidHeapAttributeNumber, used);
+	List	   *attnums = NIL;
+
+	for (int attnum = 1; attnum <= desc->natts; attnum++)
+		if (!TupleDescAttr(desc, attnum - 1)->attisdropped &&
+			(whole_row || bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, used)))
+			attnums = lappend_int(attnums, attnum);
+	return attnums;
+}
+
+static ExprState *
+compiled_operand(TidbScan *scan, Expr *operand)
+{
+	MemoryContext old;
+	ListCell   *cell;
+
+	foreach(cell, scan->operands)
+		if (((ExprState *) lfirst(cell))->expr == operand)
+			return lfirst(cell);
+
+	/* With no parent it is not handed to JIT, which one value cannot repay. */
+	old = MemoryContextSwitchTo(scan->node->ss.ps.state->es_query_cxt);
+	scan->operands = lappend(scan->operands,
+							 ExecInitExprWithParams(operand,
+													scan->node->ss.ps.state->es_param_list_info));
+	MemoryContextSwitchTo(old);
+	return llast(scan->operands);
+}
+
+static Const *
+evaluate_operand(Expr *operand, void *arg)
+{
+	TidbScan   *scan = arg;
+	Oid			type = exprType((Node *) operand);
+	int16		length;
+	bool		by_value;
+	bool		isnull;
+	Datum		value = ExecEvalExprSwitchContext(compiled_operand(scan, operand),
+												  scan->node->ss.ps.ps_ExprContext, &isnull);
+
+	/* The query outlives the memory of the current row. */
+	get_typlenbyval(type, &length, &by_value);
+	return makeConst(type, -1, InvalidOid, length,
+					 isnull ? 0 : datumCopy(value, by_value, length), isnull, by_value);
+}
+
+static Deparser
+scan_deparser(TidbScan *scan, const TableDescription *description)
+{
+	return (Deparser) {scan->table, description, scan->plan->scan.scanrelid,
+	scan->stream ? evaluate_operand : NULL, scan};
+}
+
+/* LIMIT plus OFFSET, or -1.  What is wrong with them is the Limit node's to say. */
+static int64
+rows_wanted(TidbScan *scan)
+{
+	int64		total = 0;
+	ListCell   *cell;
+
+	foreach(cell, scan->plan->fdw_exprs)
+	{
+		Const	   *count = lfirst(cell);
+
+		if (!IsA(count, Const))
+			count = scan->stream ? evaluate_operand(lfirst(cell), scan) : NULL;
+		if (!count || count->constisnull || DatumGetInt64(count->constvalue) < 0 ||
+			pg_add_s64_overflow(total, DatumGetInt64(count->constvalue), &total))
+			return -1;
+	}
+	return scan->plan->fdw_exprs != NIL ? total : -1;
+}
+
+/* Set scan->query.  With no description, the cached one is used. */
+void
+write_scan_query(TidbScan *scan, const TableDescription *description)
+{
+	List	   *clauses = scan->plan->fdw_recheck_quals;
+	MemoryContext old;
+	Deparser	deparser;
+	char	   *filter;
+	bool		all_written;
+
+	/* A worker has no cache, and must see the table as the leader does. */
+	if (!description && clauses != NIL)
+		description = IsParallelWorker() ?
+			describe_table_at(scan->table, remote_stream_snapshot(scan->stream)) :
+			describe_table(scan->table, false);
+
+	scan->query = NULL;
+	MemoryContextReset(scan->query_context);
+	old = MemoryContextSwitchTo(scan->query_context);
+
+	deparser = scan_deparser(scan, description);
+	filter = deparse_filters(&deparser, clauses, &all_written);
+	scan->recheck = !all_written;
+	scan->attnums = scan->plan->fdw_private;
+	if (scan->recheck)
+	{
+		Bitmapset  *used = NULL;
+
+		pull_varattnos((Node *) clauses, scan->plan->scan.scanrelid, &used);
+		scan->attnums = list_union_int(scan->attnums,
+									   scan_attnums(scan->node->ss.ss_currentRelation, used));
+	}
+
+	scan->query = deparse_scan(&deparser, scan->attnums, filter);
+	scan->query->limit = scan->recheck ? -1 : rows_wanted(scan);
+	scan->query->plan_anew = scan->plan->scan.plan.plan_rows > PLAN_ANEW_ROWS;
+	MemoryContextSwitchTo(old);
+}
+
+static bool
+mentions_only(TidbScan *scan, const TableDescription *description, Expr *clause,
+			  const RemoteColumn *column)
+{
+	Bitmapset  *used = NULL;
+	int			attnum;
+
+	pull_varattnos((Node *) clause, scan->plan->scan.scanrelid, &used);
+	if (!bms_get_singleton_member(used, &attnum))
+		return false;
+	attnum += FirstLowInvalidHeapAttributeNumber;
+	return attnum > 0 &&
+		find_remote_column(description, remote_column_name(scan->table, attnum)) == column;
+}
+
+/* What the scan asks of the row key's first column, or NULL */
+static char *
+key_condition(TidbScan *scan, const TableDescription *description)
+{
+	Deparser	deparser = scan_deparser(scan, description);
+	List	   *clauses = NIL;
+	char	   *condition;
+	bool		all_written;
+	ListCell   *cell;
+
+	if (description->row_key == NIL)
+		return NULL;
+
+	foreach(cell, scan->plan->fdw_recheck_quals)
+		if (mentions_only(scan, description, lfirst(cell), linitial(description->row_key)))
+			clauses = lappend(clauses, lfirst(cell));
+
+	condition = deparse_filters(&deparser, clauses, &all_written);
+	if (!condition || list_member_ptr(deparser.params, NULL))
+		return NULL;
+	return sql_with_literals(condition, deparser.params);
+}
+
+TableSplits
+split_scan(TidbScan *scan, RemoteSnapshot *snapshot, int processes)
+{
+	TableDescription *description = describe_table_at(scan->table, snapshot);
+
+	return split_table(scan->table, description, snapshot,
+					   key_condition(scan, description), processes);
+}

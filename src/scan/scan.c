@@ -1,0 +1,166 @@
+/*-------------------------------------------------------------------------
+ *
+ * scan.c
+ *	  Reading a foreign table, range by range.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "private.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+void
+tidbBeginForeignScan(ForeignScanState *node, int eflags)
+{
+	TidbScan   *scan = palloc0(sizeof(TidbScan));
+	EState	   *estate = node->ss.ps.state;
+	ForeignScan *plan = castNode(ForeignScan, node->ss.ps.plan);
+
+	node->fdw_state = scan;
+	scan->node = node;
+	scan->plan = plan;
+	scan->table = tidb_table(RelationGetRelid(node->ss.ss_currentRelation),
+							 scan_check_as_user(plan, exec_rt_fetch(plan->scan.scanrelid, estate)));
+	scan->query_context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw query",
+												ALLOCSET_DEFAULT_SIZES);
+	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
+		return;
+
+	scan->decoder_context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw decoder",
+												  ALLOCSET_DEFAULT_SIZES);
+
+	/* The node's own slot would form a heap tuple on the way to any other. */
+	scan->slot = ExecInitExtraTupleSlot(estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+										&TTSOpsVirtual);
+	scan->stream = remote_stream_open(scan->table->session, estate->es_snapshot);
+}
+
+static void
+prepare_decoder(TidbScan *scan)
+{
+	const RemoteField *fields = remote_stream_fields(scan->stream);
+	int			nfields = list_length(scan->query->expected);
+	DecodeTarget target = {
+		RelationGetRelationName(scan->node->ss.ss_currentRelation),
+		scan->slot->tts_tupleDescriptor, scan->attnums, scan->table->null_zero_dates
+	};
+	MemoryContext old;
+
+	if (scan->decoder && scan->ndecoded == list_length(scan->attnums) &&
+		decoder_fits(scan->decoder, fields, nfields))
+		return;
+
+	ExecStoreAllNullTuple(scan->slot);
+	MemoryContextReset(scan->decoder_context);
+	old = MemoryContextSwitchTo(scan->decoder_context);
+	scan->decoder = decoder_create(&target, fields, nfields);
+	scan->ndecoded = list_length(scan->attnums);
+	MemoryContextSwitchTo(old);
+}
+
+static void
+start_range(TidbScan *scan, const char *range)
+{
+	TableDescription *fresh = NULL;
+
+	if (!scan->query)
+		write_scan_query(scan, NULL);
+
+	/* Until the filter and the table agree, each pass trusts one thing less. */
+	for (;;)
+	{
+		RemoteQuery query = scan_query_for_range(scan->query, scan->table,
+												 scan->shared ? scan->splits.source : SPLIT_NONE,
+												 range);
+		bool		only_query = !scan->shared && scan_runs_once(scan->node);
+		RemoteColumn *changed = NULL;
+
+		if (remote_stream_start(scan->stream, &query, only_query))
+		{
+			changed = misdescribed_column(scan->query, remote_stream_fields(scan->stream));
+			if (!changed)
+				break;
+			remote_stream_stop(scan->stream);
+		}
+		else if (fresh || !scan->query->filter || !remote_stream_was_refused(scan->stream))
+			remote_stream_raise(scan->stream);
+
+		if (fresh)
+			changed->is_misdescribed = true;
+		else
+			fresh = describe_table_at(scan->table, remote_stream_snapshot(scan->stream));
+		write_scan_query(scan, fresh);
+	}
+	prepare_decoder(scan);
+	scan->counters.ranges++;
+}
+
+/* With no shared state this process reads everything, even in a parallel plan. */
+static bool
+start_next_range(TidbScan *scan)
+{
+	const char *range = scan->shared ? claim_shared_range(scan) : scan->started ? NULL : "";
+
+	scan->started = true;
+	if (range)
+		start_range(scan, range);
+	return range != NULL;
+}
+
+TupleTableSlot *
+tidbIterateForeignScan(ForeignScanState *node)
+{
+	TidbScan   *scan = node->fdw_state;
+	ExprContext *econtext = node->ss.ps.ps_ExprContext;
+	TupleTableSlot *slot = scan->slot;
+	RemoteRow	row;
+
+	for (;;)
+	{
+		if (!scan->reading)
+			scan->reading = start_next_range(scan);
+		ExecClearTuple(slot);
+		if (!scan->reading)
+			return slot;
+
+		scan->reading = remote_stream_next(scan->stream, &row);
+		if (scan->reading)
+		{
+			scan->counters.rows++;
+			scan->counters.bytes += row.end - row.data;
+			decode_row(scan->decoder, &row, slot->tts_values, slot->tts_isnull);
+			ExecStoreVirtualTuple(slot);
+
+			econtext->ecxt_scantuple = slot;
+			if (likely(!scan->recheck) || ExecQual(node->fdw_recheck_quals, econtext))
+				return slot;
+			InstrCountFiltered1(node, 1);
+		}
+		ResetExprContext(econtext);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+void
+tidbReScanForeignScan(ForeignScanState *node)
+{
+	TidbScan   *scan = node->fdw_state;
+
+	remote_stream_stop(scan->stream);
+	scan->started = false;
+	scan->reading = false;
+	scan->query = NULL;
+}
+
+void
+tidbEndForeignScan(ForeignScanState *node)
+{
+	TidbScan   *scan = node->fdw_state;
+
+	if (scan->stream)
+		remote_stream_close(scan->stream);
+}
