@@ -58,6 +58,7 @@ typedef struct RemoteConn
 	bool		killed;
 	MYSQL_STMT *stmt;
 	bool		keep_stmt;
+	int			row_waits;		/* how often its rows have kept us waiting */
 	RemoteStream *stream;		/* who is reading its rows */
 	TimestampTz kill_at;		/* when to stop it, or 0 */
 	TimestampTz give_up_at;		/* when to stop waiting, or 0 */

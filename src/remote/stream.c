@@ -189,7 +189,7 @@ begin_spill(RemoteStream *stream)
 	{
 		TupleDesc	desc = CreateTemplateTupleDesc(1);
 
-		TupleDescInitBuiltinEntry(desc, 1, "packet", BYTEAOID, -1, 0);
+		TupleDescInitEntry(desc, 1, "packet", BYTEAOID, -1, 0);
 		stream->spill_slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	}
 

@@ -11,6 +11,8 @@
  */
 #include "postgres.h"
 
+#include <sys/socket.h>
+
 #include "miscadmin.h"
 #include "private.h"
 #include "storage/latch.h"
@@ -20,6 +22,14 @@
 
 /* The least time that a server gets to obey a KILL, or to answer after one */
 #define MIN_PATIENCE_MS 60
+
+/*
+ * TiDB writes 16 kB at a time, and waking for each costs both sides more than
+ * decoding it does.  So a long result is awaited in batches, or for a moment.
+ */
+#define WAITS_BEFORE_BATCHING 8
+#define BATCH_BYTES (256 * 1024)
+#define BATCH_MS 2
 
 /* The connection on which libmariadb is being called */
 RemoteConn *active_conn;
@@ -41,6 +51,7 @@ conn_kill_query(RemoteConn *conn)
 {
 	RemoteConn	killer = {.session = conn->session, .host = conn->host};
 	char		sql[64];
+	TimestampTz deadline;
 	bool		answered;
 
 	conn->killed = true;
@@ -48,6 +59,7 @@ conn_kill_query(RemoteConn *conn)
 
 	killer.login_ms = 2 * conn->login_ms;
 	conn_limit_wait(&killer);
+	deadline = killer.give_up_at;
 	snprintf(sql, sizeof(sql), "KILL QUERY " UINT64_FORMAT, conn->id);
 
 	HOLD_INTERRUPTS();
@@ -57,8 +69,8 @@ conn_kill_query(RemoteConn *conn)
 
 	/* After an unanswered KILL, which may yet arrive, no query is safe here. */
 	active_conn = conn;
-	if (!answered && GetCurrentTimestamp() >= killer.give_up_at)
-		conn->give_up_at = killer.give_up_at;
+	if (!answered && GetCurrentTimestamp() >= deadline)
+		conn->give_up_at = deadline;
 	else if (!conn->snapshot || conn->snapshot->holder != conn ||
 			 deferred_interrupt || !INTERRUPTS_CAN_BE_PROCESSED())
 		conn_limit_wait(conn);
@@ -78,6 +90,7 @@ void
 conn_end_query(RemoteConn *conn)
 {
 	conn->running = false;
+	conn->row_waits = 0;
 	conn->killed = false;
 	conn->kill_at = 0;
 	conn->give_up_at = 0;
@@ -114,6 +127,20 @@ raise_deferred_interrupt(void)
 	}
 }
 
+static void
+wait_for_batch(pgsocket sock)
+{
+	int			bytes = BATCH_BYTES;
+
+	setsockopt(sock, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof(bytes));
+
+	/* Not on the latch, which a leader's workers set for every few rows */
+	(void) WaitLatchOrSocket(NULL, WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+							 sock, BATCH_MS, PG_WAIT_EXTENSION);
+	bytes = 1;
+	setsockopt(sock, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof(bytes));
+}
+
 /*
  * Return 1 when the socket is ready, or 0 to make libmariadb give the
  * connection up.  The connection's deadlines replace the library's timeout,
@@ -124,6 +151,9 @@ wait_for_socket(my_socket sock, my_bool is_read, int timeout)
 {
 	RemoteConn *conn = active_conn;
 	int			ready = is_read ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+
+	if (conn->stream && ++conn->row_waits > WAITS_BEFORE_BATCHING)
+		wait_for_batch(sock);
 
 	for (;;)
 	{
