@@ -140,6 +140,17 @@ assemble(const ScanQuery *query, const TidbTable *table, const char *hint,
 	return sql.data;
 }
 
+/*
+ * TiDB drops an arm of an OR that the first values leave empty, and keeps that
+ * plan for later ones.  NOT can make an OR of an AND.
+ */
+static bool
+needs_new_plan(const ScanQuery *query)
+{
+	return query->filter &&
+		(query->plan_anew || strstr(query->filter, " OR ") || strstr(query->filter, "(NOT "));
+}
+
 RemoteQuery
 scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 					 SplitSource source, const char *range)
@@ -161,7 +172,7 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 		sql = assemble(query, table, "", is_tidb ? " USE INDEX ()" : "", range);
 	else
 		sql = assemble(query, table,
-					   is_tidb && query->plan_anew && query->filter ? "/*+ IGNORE_PLAN_CACHE() */ " : "",
+					   is_tidb && needs_new_plan(query) ? "/*+ IGNORE_PLAN_CACHE() */ " : "",
 					   "", NULL);
 
 	result = sql_with_placeholders(sql, query->params);

@@ -36,6 +36,8 @@ extern int	ma_pvio_register_callback(my_bool add,
 	" time_zone = '+00:00', sql_select_limit = 18446744073709551615," \
 	" sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'"
 #define TIDB_SETTINGS \
+	", tidb_ignore_prepared_cache_close_stmt = OFF"
+#define MYSQL_SETTINGS \
 	", max_execution_time = 0, transaction_isolation = 'REPEATABLE-READ'"
 #define MARIADB_SETTINGS \
 	", max_statement_time = 0, tx_isolation = 'REPEATABLE-READ'"
@@ -219,11 +221,11 @@ conn_set_up(RemoteConn *conn)
 	session->dialect.is_tidb = strcmp(row[1], "1") == 0;
 	session->knows_dialect = true;
 	if (session->dialect.is_tidb)
-		settings = SESSION_SETTINGS TIDB_SETTINGS;
+		settings = SESSION_SETTINGS MYSQL_SETTINGS TIDB_SETTINGS;
 	else if (strcmp(row[1], "2") == 0)
 		settings = SESSION_SETTINGS MARIADB_SETTINGS OTHER_SETTINGS;
 	else
-		settings = SESSION_SETTINGS TIDB_SETTINGS OTHER_SETTINGS;
+		settings = SESSION_SETTINGS MYSQL_SETTINGS OTHER_SETTINGS;
 
 	conn->give_up_at = give_up_at;
 	return conn_query(conn, settings, NULL);
