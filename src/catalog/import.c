@@ -175,8 +175,11 @@ read_tables(const Import *import)
 		tables = lappend(tables, table);
 	}
 
+	/* In a view, TiDB calls both computed text and computed bytes var_string. */
 	rows = list_remote(import, COLUMN_FIELDS,
-					   psprintf("SELECT table_name, column_name, column_type, is_nullable, column_comment"
+					   psprintf("SELECT table_name, column_name,"
+								" IF(column_type LIKE 'var_string%%', data_type, column_type),"
+								" is_nullable, column_comment"
 								" FROM information_schema.columns"
 								" WHERE table_schema = %s ORDER BY ordinal_position", dbname));
 	foreach(cell, rows)
