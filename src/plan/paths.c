@@ -28,7 +28,7 @@
 #define ROUND_TRIP_TUPLES 5000
 #define ROW_TUPLES 10
 #define COLUMN_TUPLES 1.5
-#define BYTE_TUPLES 0.05
+#define BYTE_TUPLES 0.02
 
 /* Taking the snapshot and ranges, and logging workers in, in parallel_setup_costs */
 #define PARALLEL_SETUPS 3
@@ -52,7 +52,10 @@ needed_attnums(RelOptInfo *rel, List *local_clauses)
 	return attnums;
 }
 
-/* TiDB spreads its reading over its own nodes: only the transfer is shared out. */
+/*
+ * Processes share the encoding of rows.  They do not share TiDB's reading, which
+ * it spreads out itself, nor the bytes, which still pass through one Gather.
+ */
 static void
 cost_scan(PlannerInfo *root, RelOptInfo *rel, Path *path, double read_rows,
 		  double fetched_rows, double processes)
@@ -63,15 +66,15 @@ cost_scan(PlannerInfo *root, RelOptInfo *rel, Path *path, double read_rows,
 	Cost		per_row;
 
 	cost_qual_eval(&local, info->local, root);
-	per_row = cpu_tuple_cost * (ROW_TUPLES + COLUMN_TUPLES * ncolumns +
-								BYTE_TUPLES * rel->reltarget->width) + local.per_tuple;
+	per_row = (cpu_tuple_cost * (ROW_TUPLES + COLUMN_TUPLES * ncolumns) + local.per_tuple) /
+		processes + cpu_tuple_cost * BYTE_TUPLES * rel->reltarget->width;
 
 	path->startup_cost = cpu_tuple_cost * ROUND_TRIP_TUPLES + local.startup +
 		rel->reltarget->cost.startup;
 	if (path->parallel_aware)
 		path->startup_cost += PARALLEL_SETUPS * parallel_setup_cost;
 	path->total_cost = path->startup_cost + cpu_tuple_cost * read_rows +
-		per_row * fetched_rows / processes + rel->reltarget->cost.per_tuple * path->rows;
+		per_row * fetched_rows + rel->reltarget->cost.per_tuple * path->rows;
 	path->parallel_safe = path->parallel_aware;
 }
 
