@@ -1,8 +1,9 @@
-"""A loopback TCP relay that slows, counts and breaks connections to a remote server."""
+"""A loopback TCP relay that slows, counts, alters and breaks connections to a remote server."""
 
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ BUFFER_BYTES = 64 * 1024
 SEGMENT_BYTES = 8 * 1024
 # How far a direction may catch up after sleeping too long. Idle time earns no more than this.
 CATCH_UP_SECONDS = 0.005
+# A packet starts with three bytes of length and a sequence number.
+HEADER_BYTES = 4
 
 
 class Relay:
@@ -26,11 +29,20 @@ class Relay:
     round_trips   answers that followed a request. Requests sent without waiting share one,
                   as long as they are all sent within `latency`
     bytes_down    bytes passed from the server to clients
+    sent          if set to a bytearray, it collects all that clients send
+
+    These two take the payload of each packet from a client, and so need plain text:
+
+    rewrite       returns the payload to pass on
+    answer        returns a payload to send back in the server's place, or None
     """
 
     def __init__(self, server: Remote, bandwidth: float | None = None, latency: float = 0) -> None:
         self.bandwidth, self.latency = bandwidth, latency
         self.connections = self.round_trips = self.bytes_down = 0
+        self.sent: bytearray | None = None
+        self.rewrite: Callable[[bytes], bytes] | None = None
+        self.answer: Callable[[bytes], bytes | None] | None = None
         self._server = server
         self._links: set[_Link] = set()
         self._cut_at: int | None = None
@@ -119,8 +131,24 @@ class Relay:
             while data := link.client.recv(BUFFER_BYTES):
                 link.asked = True
                 pace.wait(len(data), self.bandwidth)
-                server.sendall(data)
+                if self.sent is not None:
+                    self.sent += data
+                server.sendall(self._alter(link, data) if self.rewrite or self.answer else data)
         self._close(link)
+
+    def _alter(self, link: "_Link", data: bytes) -> bytes:
+        """What the server is to get for the packets that this data completes."""
+        link.unparsed += data
+        altered = b""
+        while len(link.unparsed) >= (end := HEADER_BYTES
+                                     + int.from_bytes(link.unparsed[:3], "little")):
+            sequence, payload = link.unparsed[3], link.unparsed[HEADER_BYTES:end]
+            link.unparsed = link.unparsed[end:]
+            if self.answer and (reply := self.answer(payload)) is not None:
+                link.client.sendall(_packet(sequence + 1, reply))
+            else:
+                altered += _packet(sequence, self.rewrite(payload) if self.rewrite else payload)
+        return altered
 
     def _pass_down(self, link: "_Link", server: socket.socket) -> None:
         pace = _Pace()
@@ -170,6 +198,7 @@ class _Link:
         self.sockets = [client]
         self.opened_in_stall = opened_in_stall
         self.asked = False
+        self.unparsed = b""
 
 
 class _Pace:
@@ -183,6 +212,10 @@ class _Pace:
             now = time.monotonic()
             self._due = max(self._due, now - CATCH_UP_SECONDS) + size / bandwidth
             time.sleep(max(0, self._due - now))
+
+
+def _packet(sequence: int, payload: bytes) -> bytes:
+    return len(payload).to_bytes(3, "little") + bytes([sequence]) + payload
 
 
 def _small_socket(family: int) -> socket.socket:
