@@ -19,12 +19,27 @@
 /* Farther than any zone is from UTC, and nearer than two of its changes */
 #define ZONE_WINDOW_SECS (2 * SECS_PER_DAY)
 
+/* For an equality, MariaDB would look up the value as cut to the column's precision. */
+static Term *
+compare_as_is(const Deparser *deparser, const Operation *operation)
+{
+	Term	   *equal;
+
+	if (writes_for_tidb(deparser) || !operation->right->param ||
+		(strcmp(operation->op, "=") != 0 && strcmp(operation->op, "<=>") != 0))
+		return write_plain_comparison(operation);
+
+	equal = make_condition("%s BETWEEN %s AND %s", operation->left->sql,
+						   operation->right->sql, operation->right->sql);
+	return operation->op[0] == '=' ? equal : make_condition("%s IS TRUE", equal->sql);
+}
+
 static Term *
 compare_with(Deparser *deparser, Operation operation, const char *op, Timestamp value)
 {
 	operation.op = op;
 	operation.right = value_term(deparser, TIMESTAMPOID, TimestampGetDatum(value));
-	return operation.right ? write_plain_comparison(&operation) : NULL;
+	return operation.right ? compare_as_is(deparser, &operation) : NULL;
 }
 
 /*
@@ -71,7 +86,7 @@ write_datetime_comparison(Deparser *deparser, const Operation *operation)
 	Datum		value;
 
 	if ((operation->left->type == TIMESTAMPTZOID) == (right->type == TIMESTAMPTZOID))
-		return write_plain_comparison(operation);
+		return compare_as_is(deparser, operation);
 	if (!right->is_operand || strcmp(operation->op, "<=>") == 0)
 		return NULL;
 	if (!right->value)

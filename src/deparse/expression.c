@@ -173,8 +173,7 @@ write_null_test(Deparser *deparser, NullTest *test)
 		return make_condition("%s IS NOT NULL", arg->sql);
 
 	/* In MariaDB a zero date in a NOT NULL column IS NULL. */
-	return make_condition(remote_dialect(deparser->table->session)->is_tidb ?
-						  "%s IS NULL" : "%s <=> NULL", arg->sql);
+	return make_condition(writes_for_tidb(deparser) ? "%s IS NULL" : "%s <=> NULL", arg->sql);
 }
 
 static Term *

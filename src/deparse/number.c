@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * number.c
- *	  Arithmetic.
+ *	  Arithmetic, and comparisons of numbers.
  *
  * Exact numbers carry a bound on their digits.  What might pass 64 bits is
  * computed in DECIMAL, and what might pass DECIMAL stays local, so TiDB neither
@@ -17,6 +17,28 @@
 #include "private.h"
 
 #define INT64_SAFE_DIGITS 18
+
+/*
+ * A value that the column cannot hold is not sent for an equality.  MariaDB would
+ * round it to look it up in an index, and either server may put it in the
+ * column's place in arithmetic that it overflows.
+ */
+Term *
+write_exact_comparison(const Operation *operation)
+{
+	const Term *left = operation->left;
+	const Term *right = operation->right;
+
+	if (left->column && right->param &&
+		(right->scale > left->scale || right->whole_digits > left->whole_digits))
+	{
+		if (strcmp(operation->op, "<=>") == 0)
+			return make_condition("FALSE");
+		if (strcmp(operation->op, "=") == 0)
+			return make_condition("%s <> %s", left->sql, left->sql);
+	}
+	return write_plain_comparison(operation);
+}
 
 /* The term in a signed type that can hold a result of that many digits */
 static const char *

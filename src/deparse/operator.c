@@ -78,6 +78,8 @@ write_comparison(Deparser *deparser, const Operation *operation)
 		return write_text_comparison(deparser, operation);
 	if (operation->left->kind == KIND_DATETIME)
 		return write_datetime_comparison(deparser, operation);
+	if (operation->left->kind == KIND_EXACT)
+		return write_exact_comparison(operation);
 	return write_plain_comparison(operation);
 }
 
@@ -184,6 +186,21 @@ write_each_element(Deparser *deparser, const char *name, bool any,
 						  join_terms(tests, any ? " OR " : " AND "));
 }
 
+static Term *
+write_list(Deparser *deparser, Operation operation, bool any, List *elements)
+{
+	const Term *left = operation.left;
+
+	operation.op = any ? "IN" : "NOT IN";
+	if (left->kind == KIND_TEXT)
+		return write_text_list(deparser, &operation, elements);
+
+	/* Given a number below the column's least, MariaDB's NOT IN skips that too. */
+	if (!any && left->kind == KIND_EXACT && !writes_for_tidb(deparser))
+		return make_condition("(%s IN %s) = 0", left->sql, term_list(elements));
+	return write_test(&operation, term_list(elements));
+}
+
 /* "left op ANY (array)", or ALL.  array is NULL while it is unknown. */
 Term *
 write_array_operator(Deparser *deparser, const char *name, bool any,
@@ -206,11 +223,7 @@ write_array_operator(Deparser *deparser, const char *name, bool any,
 
 	if (list_length(elements) > 1 && strcmp(name, any ? "=" : "<>") == 0 &&
 		(left->type == TIMESTAMPTZOID) == (element_type == TIMESTAMPTZOID))
-	{
-		operation.op = any ? "IN" : "NOT IN";
-		result = left->kind == KIND_TEXT ? write_text_list(deparser, &operation, elements) :
-			write_test(&operation, term_list(elements));
-	}
+		result = write_list(deparser, operation, any, elements);
 	else
 		result = write_each_element(deparser, name, any, operation,
 									array ? elements : list_truncate(elements, 1));

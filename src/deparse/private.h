@@ -61,6 +61,12 @@ typedef struct Operation
 	bool		in_filter;		/* is NULL as good as false here? */
 } Operation;
 
+static inline bool
+writes_for_tidb(const Deparser *deparser)
+{
+	return remote_dialect(deparser->table->session)->is_tidb;
+}
+
 /* expression.c */
 extern Term *make_term(TermKind kind, Oid type, const char *sql);
 extern Term *make_condition(const char *format,...) pg_attribute_printf(1, 2);
@@ -80,6 +86,7 @@ extern Term *write_plain_comparison(const Operation *operation);
 extern char *term_list(List *terms);
 
 /* number.c */
+extern Term *write_exact_comparison(const Operation *operation);
 extern Term *write_arithmetic(Deparser *deparser, const Operation *operation);
 extern Term *write_division(Deparser *deparser, const Operation *operation);
 extern Term *write_float_arithmetic(Deparser *deparser, const Operation *operation);

@@ -15,6 +15,9 @@
 #include "utils/lsyscache.h"
 #include "utils/uuid.h"
 
+/* The size of a result's decimal may or may not count a sign and a point. */
+#define UNNOTICED_DECIMAL_DIGITS 2
+
 /* The digits of every integer that a double holds exactly */
 #define DOUBLE_EXACT_DIGITS 15
 
@@ -96,6 +99,10 @@ adjust_number(Term *term, const Deparser *deparser)
 	term->is_integer = field->type != REMOTE_DECIMAL;
 	term->is_unsigned = field->is_unsigned;
 
+	/* An ALTER TABLE may have added that many. */
+	if (field->type == REMOTE_DECIMAL)
+		term->whole_digits += UNNOTICED_DECIMAL_DIGITS;
+
 	/* Beside a YEAR, the number 24 would mean 2024. */
 	if (field->type == REMOTE_YEAR)
 	{
@@ -158,6 +165,13 @@ converts_one_to_one(const RemoteParam *param)
 		pg_is_ascii(param->data);
 }
 
+/* In an index of whole seconds, MariaDB would look such a time up as "-0". */
+static bool
+is_just_below_zero(const RemoteParam *duration)
+{
+	return strncmp(duration->data, "-00:00:00", strlen("-00:00:00")) == 0;
+}
+
 /* value is NULL while it is unknown. */
 Term *
 operand_term(Deparser *deparser, Oid type, Const *value)
@@ -179,6 +193,9 @@ operand_term(Deparser *deparser, Oid type, Const *value)
 	{
 		term->param = encode_value(value->constvalue, type);
 		if (!term->param || (term->kind == KIND_TEXT && !converts_one_to_one(term->param)))
+			return NULL;
+		if (term->kind == KIND_DURATION && is_just_below_zero(term->param) &&
+			!writes_for_tidb(deparser))
 			return NULL;
 	}
 	if (value && term->kind == KIND_EXACT)

@@ -7,7 +7,8 @@
  * looser one on the bare column, true wherever the exact one is.
  *
  * Neither depends on the column's collation being the one described.  A column
- * that is no longer utf8mb4 fails the COLLATE clause, and is described again.
+ * that is no longer utf8mb4 is converted by a cast, or fails a COLLATE clause and
+ * is described again.
  *
  *-------------------------------------------------------------------------
  */
@@ -38,6 +39,12 @@ drops_padding(const Term *term)
 	return term->is_trimmed || term->type == BPCHAROID;
 }
 
+static bool
+is_utf8mb4_text(const RemoteColumn *column)
+{
+	return column->field.type == REMOTE_TEXT && has_charset(column, "utf8mb4");
+}
+
 /* The term's characters, to be matched one by one */
 static const char *
 characters_sql(const Term *term)
@@ -46,7 +53,7 @@ characters_sql(const Term *term)
 
 	if (term->column)
 	{
-		if (term->column->field.type != REMOTE_TEXT || !has_charset(term->column, "utf8mb4"))
+		if (!is_utf8mb4_text(term->column))
 			sql = psprintf("CONVERT(%s USING utf8mb4)", sql);
 		sql = psprintf("%s COLLATE utf8mb4_bin", sql);
 	}
@@ -55,10 +62,21 @@ characters_sql(const Term *term)
 
 /* An operand follows the side that is cast. */
 static const char *
-bytes_sql(const Term *term)
+bytes_sql(const Deparser *deparser, const Term *term)
 {
-	return term->is_operand ? characters_sql(term) :
-		psprintf("CAST(%s AS BINARY)", characters_sql(term));
+	const char *sql = characters_sql(term);
+
+	if (term->is_operand)
+		return sql;
+
+	/*
+	 * TiDB would cut a VARCHAR(n) to n bytes.  CONVERT lifts that limit too,
+	 * but TiKV cannot evaluate it.
+	 */
+	if (writes_for_tidb(deparser) && term->column && is_utf8mb4_text(term->column))
+		sql = psprintf(drops_padding(term) ? "RTRIM(CAST(%s AS CHAR(%d)))" : "CAST(%s AS CHAR(%d))",
+					   term->sql, PG_INT32_MAX);
+	return psprintf("CAST(%s AS BINARY)", sql);
 }
 
 static bool
@@ -67,6 +85,16 @@ index_can_serve(const Term *term)
 	return term->column && term->column->field.type != REMOTE_SET && !drops_padding(term) &&
 		strspn(term->column->collation, "abcdefghijklmnopqrstuvwxyz0123456789_") ==
 		strlen(term->column->collation) && strchr(term->column->collation, '_');
+}
+
+/*
+ * TiDB's case-insensitive collations find U+FFFD equal to anything, which puts
+ * the ranges of an index out of order.
+ */
+static bool
+can_look_up(const Term *value)
+{
+	return !value->param || !strstr(value->param->data, "\xef\xbf\xbd");
 }
 
 /* A value for the looser test.  The column's character set may not hold it. */
@@ -147,8 +175,7 @@ index_range(Deparser *deparser, const Operation *operation)
 	const char *collation = left->column->collation;
 	bool		is_upper = operation->op[0] == '<';
 
-	if (!remote_dialect(deparser->table->session)->is_tidb ||
-		left->column->field.type != REMOTE_TEXT ||
+	if (!writes_for_tidb(deparser) || left->column->field.type != REMOTE_TEXT ||
 		strcmp(strrchr(collation, '_'), "_bin") != 0 || strncmp(collation, "gb", 2) == 0)
 		return NULL;
 
@@ -173,10 +200,10 @@ index_range(Deparser *deparser, const Operation *operation)
 }
 
 static Term *
-with_index_test(const char *loose, const Term *left, const char *op, const char *right)
+with_index_test(const char *loose, const char *left, const char *op, const char *right)
 {
-	return loose ? make_condition("%s AND %s %s %s", loose, bytes_sql(left), op, right) :
-		make_condition("%s %s %s", bytes_sql(left), op, right);
+	return loose ? make_condition("%s AND %s %s %s", loose, left, op, right) :
+		make_condition("%s %s %s", left, op, right);
 }
 
 Term *
@@ -193,7 +220,7 @@ write_text_comparison(Deparser *deparser, const Operation *operation)
 		  is_deterministic(operation->collation)))
 		return NULL;
 
-	if (index_can_serve(left) && right->is_operand)
+	if (index_can_serve(left) && right->is_operand && can_look_up(right))
 	{
 		const char *value = in_column_charset(left->column, right);
 
@@ -203,7 +230,7 @@ write_text_comparison(Deparser *deparser, const Operation *operation)
 		else if (is_order)
 			loose = index_range(deparser, operation);
 	}
-	return with_index_test(loose, left, op, bytes_sql(right));
+	return with_index_test(loose, bytes_sql(deparser, left), op, bytes_sql(deparser, right));
 }
 
 /* IN or NOT IN, with more than one value */
@@ -220,13 +247,14 @@ write_text_list(Deparser *deparser, const Operation *operation, List *values)
 		return NULL;
 	foreach(cell, values)
 	{
-		exact = lappend(exact, make_term(KIND_TEXT, TEXTOID, bytes_sql(lfirst(cell))));
+		exact = lappend(exact, make_term(KIND_TEXT, TEXTOID, bytes_sql(deparser, lfirst(cell))));
+		wants_index = wants_index && can_look_up(lfirst(cell));
 		if (wants_index)
 			loose = lappend(loose, make_term(KIND_TEXT, TEXTOID,
 											 in_column_charset(left->column, lfirst(cell))));
 	}
 	return with_index_test(wants_index ? psprintf("%s IN %s", left->sql, term_list(loose)) : NULL,
-						   left, operation->op, term_list(exact));
+						   bytes_sql(deparser, left), operation->op, term_list(exact));
 }
 
 /*
@@ -280,8 +308,10 @@ write_like(Deparser *deparser, const Operation *operation)
 			return NULL;
 		pattern = text_term(deparser, text.data, text.len);
 
-		if (fixed_length > 0 && strcmp(operation->op, "LIKE") == 0 &&
-			index_can_serve(left) && left->column->field.type == REMOTE_TEXT)
+		/* MariaDB's index ranges for a prefix miss some characters after it. */
+		if (fixed_length > 0 && strcmp(operation->op, "LIKE") == 0 && writes_for_tidb(deparser) &&
+			index_can_serve(left) && can_look_up(pattern) &&
+			left->column->field.type == REMOTE_TEXT)
 		{
 			Term	   *prefix = text_term(deparser, psprintf("%.*s%%", fixed_length, text.data),
 										   fixed_length + 1);
