@@ -193,6 +193,19 @@ append_remote_text(StringInfo text, const ColumnDecoder *column, WireValue value
 	}
 }
 
+/* An interval whose fields stop short of seconds drops the rest of a time. */
+static bool
+interval_holds(int32 typmod, int64 usecs)
+{
+	int			fields = typmod < 0 ? INTERVAL_FULL_RANGE : INTERVAL_RANGE(typmod);
+
+	if (fields & INTERVAL_MASK(SECOND))
+		return true;
+	if (fields & INTERVAL_MASK(MINUTE))
+		return usecs % USECS_PER_MINUTE == 0;
+	return fields & INTERVAL_MASK(HOUR) ? usecs % USECS_PER_HOUR == 0 : usecs == 0;
+}
+
 /* Refuse what the input function would accept by dropping a part of it. */
 static void
 check_nothing_lost(const ColumnDecoder *column, WireValue value, const char *input)
@@ -216,6 +229,12 @@ check_nothing_lost(const ColumnDecoder *column, WireValue value, const char *inp
 				errcode(ERRCODE_DATETIME_FIELD_OVERFLOW),
 				is_clock ? errmsg("the date would be lost") :
 				errmsg("the time of day would be lost"));
+
+	if (column->field.type == REMOTE_TIME && type == INTERVALOID &&
+		!interval_holds(column->typmod, wire_duration(value).usecs))
+		ereport(ERROR,
+				errcode(ERRCODE_INTERVAL_FIELD_OVERFLOW),
+				errmsg("a part of the time would be lost"));
 }
 
 /* The value as the local type's input function must see it */
