@@ -475,6 +475,13 @@ def test_a_plan_for_other_values_is_not_trusted(db):
     assert answer(db, query.format(2019, 2021)) == [1, 2]
 
 
+def test_minus_zero_finds_the_partition_of_zero(db):
+    db.remote_sql("CREATE TABLE t (id INT, f DOUBLE) PARTITION BY KEY (f) PARTITIONS 5")
+    db.remote_sql("INSERT INTO t VALUES (1, 0), (2, 1)")
+    db.import_tables()
+    assert answer(db, "SELECT id FROM t WHERE f = '-0'") == [1]
+
+
 @pytest.mark.tidb_only
 def test_text_filters_use_an_index(db):
     names = collations(db)

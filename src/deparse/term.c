@@ -197,6 +197,10 @@ operand_term(Deparser *deparser, Oid type, Const *value)
 		if (term->kind == KIND_DURATION && is_just_below_zero(term->param) &&
 			!writes_for_tidb(deparser))
 			return NULL;
+
+		/* TiDB would look for -0 in another partition than 0. */
+		if (term->kind == KIND_FLOAT && term->param->real == 0)
+			term->param->real = 0;
 	}
 	if (value && term->kind == KIND_EXACT)
 	{
