@@ -46,7 +46,6 @@ choose_method(ColumnDecoder *column)
 	int32		typmod = column->typmod;
 
 	column->limit = PG_INT32_MAX;
-	column->scale = -1;
 	switch (column->type)
 	{
 		case INT2OID:
@@ -56,13 +55,11 @@ choose_method(ColumnDecoder *column)
 				column->limit = column->type == INT2OID ? PG_INT16_MAX : PG_INT64_MAX;
 			return is_integer ? DECODE_INTEGER : DECODE_GENERAL;
 		case NUMERICOID:
+			if (column->field.scale < 0 ||
+				(typmod >= 0 && numeric_typmod_scale(typmod) != column->field.scale))
+				return DECODE_GENERAL;
 			if (typmod >= 0)
-			{
-				column->scale = numeric_typmod_scale(typmod);
-				column->limit = numeric_typmod_digits(typmod) - column->scale;
-				if (column->scale < 0 || column->limit < 0)
-					return DECODE_GENERAL;
-			}
+				column->limit = numeric_typmod_digits(typmod) - column->field.scale;
 			if (is_integer)
 				return DECODE_INTEGER_NUMERIC;
 			return remote == REMOTE_DECIMAL ? DECODE_NUMERIC : DECODE_GENERAL;
@@ -212,14 +209,14 @@ copy_plain_ascii(char *out, const uint8 *data, Size length)
 }
 
 static bool
-is_valid_local_text(WireValue value, int64 max_characters)
+is_valid_local_text(char *copy, Size length, int64 max_characters)
 {
-	const char *data = (const char *) value.data;
+	int64		characters;
 
-	return GetDatabaseEncoding() == PG_UTF8 &&
-		pg_verify_mbstr(PG_UTF8, data, value.length, true) &&
-		((int64) value.length <= max_characters ||
-		 pg_mbstrlen_with_len(data, value.length) <= max_characters);
+	if (GetDatabaseEncoding() != PG_UTF8)
+		return false;
+	characters = count_utf8_characters(copy, length);
+	return characters >= 0 && characters <= max_characters;
 }
 
 /* Days since PostgreSQL's epoch.  Return false if there is no such day. */
@@ -294,17 +291,16 @@ decode_value(const ColumnDecoder *column, WireValue value, char **scratch,
 			value.data = (uint8 *) digits;
 			value.length = column->field.is_unsigned ?
 				pg_ulltoa_n(integer, digits) : pg_lltoa(integer, digits);
-			size = build_numeric(out, value.data, value.length, column->limit,
-								 column->scale);
+			size = build_numeric(out, value.data, value.length, column->limit, 0);
 			break;
 		case DECODE_NUMERIC:
 			size = build_numeric(out, value.data, value.length, column->limit,
-								 column->scale);
+								 column->field.scale);
 			break;
 		case DECODE_TEXT:
 			if (!(copy_plain_ascii(VARDATA(out), value.data, value.length) &&
 				  (int64) value.length <= column->limit) &&
-				!is_valid_local_text(value, column->limit))
+				!is_valid_local_text(VARDATA(out), value.length, column->limit))
 				return false;
 			size = VARHDRSZ + value.length;
 			SET_VARSIZE(out, size);
@@ -343,6 +339,7 @@ decode_row(RowDecoder *decoder, const RemoteRow *row, Datum *values, bool *nulls
 	Size		needed = (end - bitmap) + decoder->ncolumns * SCRATCH_PER_VALUE;
 	ColumnDecoder *columns = decoder->columns;
 	unsigned int ncolumns = decoder->ncolumns;
+	bool		any_null = false;
 	char	   *scratch;
 
 	if (unlikely((Size) (end - bitmap) < bitmap_size))
@@ -351,6 +348,8 @@ decode_row(RowDecoder *decoder, const RemoteRow *row, Datum *values, bool *nulls
 		enlarge_scratch(decoder, needed);
 	position = bitmap + bitmap_size;
 	scratch = decoder->scratch;
+	for (Size i = 0; i < bitmap_size; i++)
+		any_null |= bitmap[i] != 0;
 
 	for (unsigned int i = 0; i < ncolumns; i++)
 	{
@@ -359,7 +358,7 @@ decode_row(RowDecoder *decoder, const RemoteRow *row, Datum *values, bool *nulls
 		int			index = column->index;
 		WireValue	value;
 
-		nulls[index] = bitmap[bit / 8] >> (bit % 8) & 1;
+		nulls[index] = any_null && (bitmap[bit / 8] >> (bit % 8) & 1);
 		if (nulls[index])
 			continue;
 		value = take_value(&position, end, column->width);

@@ -21,73 +21,75 @@
 #define SHORT_WEIGHT_MASK 0x007F
 #define SHORT_MAX_WHOLE_DIGITS (63 * GROUP_DIGITS)
 
+/* The value of up to four digits.  Sets *bad if one is no digit. */
+static inline unsigned int
+read_group(const uint8 *text, int ndigits, bool *bad)
+{
+	unsigned int group = 0;
+
+	for (int i = 0; i < ndigits; i++)
+	{
+		unsigned int digit = text[i] - '0';
+
+		*bad |= digit > 9;
+		group = group * 10 + digit;
+	}
+	return group;
+}
+
 /*
  * Write the numeric for text such as "-12.50" to out, which must be aligned
- * and have room for length + 12 bytes.  Return its size, or 0 if the text has
- * another form, too many digits before the point, or (unless scale is -1)
- * another number of them after it.
+ * and have room for length + 12 bytes.  Return its size, or 0 unless the text
+ * has scale digits after the point and at most max_whole_digits before it.
  */
 Size
 build_numeric(char *out, const uint8 *text, Size length, int max_whole_digits,
 			  int scale)
 {
-	static const int16 padding[GROUP_DIGITS] = {1, 10, 100, 1000};
-	const uint8 *end = text + length;
-	const uint8 *point;
+	static const int16 padding[GROUP_DIGITS] = {1, 1000, 100, 10};
 	uint16	   *header = (uint16 *) (out + VARHDRSZ);
 	int16	   *groups = (int16 *) (header + 1);
 	bool		negative = length > 0 && *text == '-';
+	int64		whole = (int64) length - negative - (scale > 0 ? scale + 1 : 0);
+	bool		bad = false;
 	int			ngroups = 0;
 	int			weight;
-	int			missing;		/* digits that the current group lacks */
-	int			group = 0;
-	Size		whole;
-	Size		fraction;
 
 	text += negative;
-	if (text == end)
-		return 0;
-	while (text < end && *text == '0')
-		text++;
-	for (point = text; point < end && *point != '.'; point++)
-		;
-	whole = point - text;
-	fraction = point < end ? end - point - 1 : 0;
-	if (whole > (Size) Min(max_whole_digits, SHORT_MAX_WHOLE_DIGITS) ||
-		fraction > SHORT_MAX_SCALE || (scale >= 0 && fraction != (Size) scale))
+	if (whole < 1 || whole > SHORT_MAX_WHOLE_DIGITS || scale > SHORT_MAX_SCALE ||
+		(scale > 0 && text[whole] != '.') ||
+		whole - (*text == '0') > max_whole_digits)
 		return 0;
 
-	weight = (int) (whole + GROUP_DIGITS - 1) / GROUP_DIGITS - 1;
-	missing = (whole - 1) % GROUP_DIGITS + 1;
-	for (; text < end; text++)
+	/* Groups of zeros at either end are not stored. */
+	weight = (whole - 1) / GROUP_DIGITS;
+	for (int ndigits = whole - weight * GROUP_DIGITS; whole > 0; ndigits = GROUP_DIGITS)
 	{
-		unsigned int digit = *text - '0';
-
-		if (digit > 9)
-		{
-			if (text != point)
-				return 0;
-			continue;
-		}
-		group = group * 10 + digit;
-		if (--missing > 0)
-			continue;
-
-		if (group != 0 || ngroups > 0)
-			groups[ngroups++] = group;
+		groups[ngroups] = read_group(text, ndigits, &bad);
+		if (groups[0] != 0)
+			ngroups++;
 		else
 			weight--;
-		group = 0;
-		missing = GROUP_DIGITS;
+		text += ndigits;
+		whole -= ndigits;
 	}
-	if (group != 0)
-		groups[ngroups++] = group * padding[missing];
+	for (int done = 0; done < scale; done += GROUP_DIGITS)
+	{
+		int			ndigits = Min(scale - done, GROUP_DIGITS);
+
+		groups[ngroups] = read_group(text + 1 + done, ndigits, &bad) *
+			padding[ndigits % GROUP_DIGITS];
+		if (groups[0] != 0)
+			ngroups++;
+		else
+			weight--;
+	}
 	while (ngroups > 0 && groups[ngroups - 1] == 0)
 		ngroups--;
 
-	*header = SHORT_FORMAT | fraction << SHORT_SCALE_SHIFT;
+	*header = SHORT_FORMAT | scale << SHORT_SCALE_SHIFT;
 	if (ngroups > 0)
 		*header |= (negative ? SHORT_NEGATIVE : 0) | (weight & SHORT_WEIGHT_MASK);
 	SET_VARSIZE(out, (char *) (groups + ngroups) - out);
-	return VARSIZE(out);
+	return bad ? 0 : VARSIZE(out);
 }

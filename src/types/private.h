@@ -49,7 +49,6 @@ typedef struct ColumnDecoder
 	DecodeMethod method;
 	int			width;			/* on the wire, or 0 if a length comes first */
 	int			index;			/* in the output arrays */
-	int			scale;			/* that a numeric must have, or -1 */
 	int64		limit;			/* greatest integer, or most digits before the
 								 * point, or most characters */
 	RemoteField field;
@@ -82,6 +81,9 @@ extern void check_domain(RowDecoder *decoder, ColumnDecoder *column,
 /* numeric.c */
 extern Size build_numeric(char *out, const uint8 *text, Size length,
 						  int max_whole_digits, int scale);
+
+/* utf8.c */
+extern int64 count_utf8_characters(char *text, Size length);
 
 pg_noreturn extern void raise_malformed_row(void);
 

@@ -1,0 +1,80 @@
+/*-------------------------------------------------------------------------
+ *
+ * utf8.c
+ *	  Checking and counting UTF-8, sixteen bytes at a time.
+ *
+ * pg_verify_mbstr() and pg_mbstrlen() take one step for each byte that is not
+ * ASCII, which is over half of the time to scan such text.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "private.h"
+
+typedef uint8 Bytes __attribute__((vector_size(16)));
+
+/* The farthest that a character's first byte is from its last */
+#define LOOK_BEHIND 3
+
+static inline Bytes
+load(const char *from)
+{
+	Bytes		bytes;
+
+	memcpy(&bytes, from, sizeof(bytes));
+	return bytes;
+}
+
+static inline int64
+sum(Bytes bytes)
+{
+	int64		total = 0;
+
+	for (size_t i = 0; i < sizeof(bytes); i++)
+		total += bytes[i];
+	return total;
+}
+
+/*
+ * Return the number of characters, or -1 unless the text is valid and free of
+ * NULs.  The 3 bytes before it and the 32 after it are overwritten.
+ */
+int64
+count_utf8_characters(char *text, Size length)
+{
+	const Size	block_size = PG_UINT8_MAX * sizeof(Bytes);
+	int64		characters = length;
+	Bytes		faults = {0};
+
+	memset(text - LOOK_BEHIND, ' ', LOOK_BEHIND);
+	memset(text + length, ' ', 2 * sizeof(Bytes));
+
+	/* Looking one byte past the end finds a character that is cut short. */
+	for (Size block = 0; block <= length; block += block_size)
+	{
+		Size		last = Min(length, block + block_size - 1);
+		Bytes		continuations = {0};
+
+		for (const char *at = text + block; at <= text + last; at += sizeof(Bytes))
+		{
+			Bytes		byte = load(at);
+			Bytes		before = load(at - 1);
+			Bytes		continues = (Bytes) ((byte & 0xC0) == 0x80);
+			Bytes		must_continue = (Bytes) ((before >= 0xC0) | (load(at - 2) >= 0xE0) |
+												 (load(at - 3) >= 0xF0));
+
+			/* Overlong forms, surrogates, and code points past U+10FFFF */
+			Bytes		banned = (Bytes) ((byte == 0) | ((byte & 0xFE) == 0xC0) | (byte > 0xF4) |
+										  ((before == 0xE0) & (byte < 0xA0)) |
+										  ((before == 0xED) & (byte >= 0xA0)) |
+										  ((before == 0xF0) & (byte < 0x90)) |
+										  ((before == 0xF4) & (byte >= 0x90)));
+
+			faults |= (continues ^ must_continue) | banned;
+			continuations -= continues; /* true is -1 */
+		}
+		characters -= sum(continuations);
+	}
+	return sum(faults) == 0 ? characters : -1;
+}
