@@ -15,10 +15,16 @@ static void
 at_resource_release(ResourceReleasePhase phase, bool is_commit,
 					bool is_top_level, void *arg)
 {
+	ResourceOwner owner = CurrentResourceOwner;
+
 	if (phase != RESOURCE_RELEASE_BEFORE_LOCKS)
 		return;
-	streams_release(CurrentResourceOwner);
-	snapshots_release_kept_for(CurrentResourceOwner);
+
+	/* Waiting takes a resource, which an owner being released would refuse. */
+	CurrentResourceOwner = NULL;
+	streams_release(owner);
+	snapshots_release_kept_for(owner);
+	CurrentResourceOwner = owner;
 }
 
 static void

@@ -21,7 +21,7 @@
 #include "utils/wait_event.h"
 
 /* The least time that a server gets to obey a KILL, or to answer after one */
-#define MIN_PATIENCE_MS 60
+#define MIN_PATIENCE_MS 80
 
 /*
  * TiDB writes 16 kB at a time, and waking for each costs both sides more than
