@@ -13,7 +13,7 @@ from harness.installation import Installation
 from harness.process import run_main
 from harness.servers import running_servers
 
-from . import lookup, memory, scaling, scans
+from . import lookup, memory, scaling, scans, writes
 from .report import Result, print_report
 from .workbench import Workbench
 
@@ -26,6 +26,10 @@ SECTIONS: dict[str, Callable[[Workbench], Iterator[Result]]] = {
     "text": scans.text_heavy,
     "scaling": scaling.processes,
     "memory": memory.growth,
+    "load": writes.bulk_load,
+    "insert": writes.single_rows,
+    "update": writes.joined_update,
+    "chunks": memory.chunked_load,
 }
 
 
@@ -38,6 +42,8 @@ def parse_arguments() -> argparse.Namespace:
                         help="timed runs behind each median (default: %(default)s)")
     parser.add_argument("--bandwidth", type=float, default=10, metavar="MB",
                         help="the relay's cap in MB/s for each connection (default: %(default)s)")
+    parser.add_argument("--write-rows", type=int, default=100_000, metavar="N",
+                        help="rows that load and update write in a run (default: %(default)s)")
     parser.add_argument("--large", action="store_true",
                         help="also measure memory at 6 million rows, which take minutes to load")
     parser.add_argument("--reuse", metavar="DATABASE",
@@ -46,8 +52,8 @@ def parse_arguments() -> argparse.Namespace:
 
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
         parser.error(f"no section is named {unknown[0]}; there are: {', '.join(SECTIONS)}")
-    if arguments.runs < 1 or arguments.bandwidth <= 0:
-        parser.error("--runs and --bandwidth must be positive")
+    if min(arguments.runs, arguments.bandwidth, arguments.write_rows) <= 0:
+        parser.error("--runs, --bandwidth and --write-rows must be positive")
     if arguments.reuse and not os.environ.get("TIDB_HOST"):
         parser.error("--reuse needs TIDB_HOST, as a scratch server ends with the run")
     if arguments.reuse and not re.fullmatch(r"\w+", arguments.reuse, re.ASCII):

@@ -2,10 +2,12 @@
 
 import random
 import tempfile
+from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 from harness import HarnessError
-from harness.remote import Remote, query
+from harness.remote import Remote, RemoteConnection, query
 
 from .tables import Table
 
@@ -29,6 +31,17 @@ def create_ledger(remote: Remote, database: str) -> None:
     remote.sql(f"CREATE TABLE `{database}`.{LEDGER} (name VARCHAR(64) PRIMARY KEY)")
 
 
+def text_lines(table: Table, rows: int) -> Iterator[str]:
+    """The table's first rows, as both COPY and LOAD DATA read them."""
+    for row in islice(table.generate(random.Random(SEED)), rows):
+        yield "\t".join(map(str, row)) + "\n"
+
+
+def load_file(connection: RemoteConnection, table: str, file: Path) -> None:
+    query(connection, f"LOAD DATA LOCAL INFILE %s INTO TABLE {table} CHARACTER SET utf8mb4",
+          [str(file)])
+
+
 def load(remote: Remote, database: str, table: Table) -> None:
     with remote.connect(database, local_infile=True) as connection:
         if query(connection, f"SELECT 1 FROM {LEDGER} WHERE name = %s", [table.name]):
@@ -37,13 +50,12 @@ def load(remote: Remote, database: str, table: Table) -> None:
         query(connection, f"DROP TABLE IF EXISTS {table.name}")
         query(connection, f"CREATE TABLE {table.name} ({table.columns})")
 
-        rows = islice(table.generate(random.Random(SEED)), table.rows)
-        while batch := list(islice(rows, ROWS_PER_TRANSACTION)):
+        lines = text_lines(table, table.rows)
+        while batch := list(islice(lines, ROWS_PER_TRANSACTION)):
             with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
-                file.writelines("\t".join(map(str, row)) + "\n" for row in batch)
+                file.writelines(batch)
                 file.flush()
-                query(connection, f"LOAD DATA LOCAL INFILE %s INTO TABLE {table.name}"
-                      " CHARACTER SET utf8mb4", [file.name])
+                load_file(connection, table.name, Path(file.name))
 
         # Otherwise the server would do it by itself, in the middle of a measurement.
         query(connection, f"ANALYZE TABLE {table.name}")

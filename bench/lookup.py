@@ -1,9 +1,7 @@
 """The section that reads single rows by key, with pgbench."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from harness import HarnessError
 from harness.process import scratch_folder
@@ -31,7 +29,8 @@ def by_key(bench: Workbench) -> Iterator[Result]:
         for protocol in ("simple", "prepared"):
             for n in range(0, ORDERS + 1, ORDERS // 100):
                 _check(bench, order_key(n), protocol)
-            times = bench.compare(partial(_milliseconds, script=script, protocol=protocol))
+            times = bench.compare(partial(Side.pgbench, script=script, protocol=protocol,
+                                          options=[f"--time={SECONDS}"]))
             yield comparison(f"lineitem: key lookup, {protocol} protocol", *times, "ms", 4)
 
 
@@ -43,10 +42,3 @@ def _check(bench: Workbench, key: int, protocol: str) -> None:
 
     if len(bench.agreed(f"order {key}", answer)) != 1:
         raise HarnessError(f"order {key} does not have one first line")
-
-
-def _milliseconds(side: Side, script: Path, protocol: str) -> float:
-    output = side.client(["pgbench", "--no-vacuum", "--random-seed=1", f"--time={SECONDS}",
-                          f"--protocol={protocol}", f"--file={script}"])
-    [per_second] = re.findall(r"^tps = ([\d.]+)", output, re.MULTILINE)
-    return 1000 / float(per_second)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import median
 from typing import Any, TypeVar
 
 from harness import HarnessError
@@ -19,6 +20,10 @@ def interleaved(runs: int, contenders: Sequence[Callable[[], T]],
     """Each contender's samples. They take turns, so that a slow spell hits all alike."""
     rounds = [[contender() for contender in contenders] for _ in range(warm_up + runs)]
     return [list(samples) for samples in zip(*rounds[warm_up:])]
+
+
+def medians(runs: int, contenders: Sequence[Callable[[], float]]) -> list[float]:
+    return [median(samples) for samples in interleaved(runs, contenders)]
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -21,6 +21,10 @@ def figure(value: float, unit: str) -> str:
     return f"{value:.{3 if value < 1 else 2 if value < 100 else 0}f} {unit}"
 
 
+def rate(rows_a_second: float) -> str:
+    return f"{rows_a_second:,.0f} rows/s"
+
+
 def verdict(target: str, met: bool) -> str:
     return f"{target} {'met' if met else 'MISSED'}"
 
@@ -31,6 +35,13 @@ def comparison(work: str, ours: float, theirs: float, unit: str, target: float |
     ratio = theirs / ours
     return Result(work, figure(ours, unit), figure(theirs, unit), f"{ratio:.2f}x",
                   verdict(f">= {target:g}x", ratio >= target) if target else "", note)
+
+
+def rate_comparison(work: str, ours: float, theirs: float, target: float, note: str = "") -> Result:
+    """Two figures in rows a second, and the least ratio wanted."""
+    ratio = ours / theirs
+    return Result(work, rate(ours), rate(theirs), f"{ratio:.2f}x",
+                  verdict(f">= {target:g}x", ratio >= target), note)
 
 
 def print_report(setting: str, results: Sequence[Result]) -> None:

@@ -1,12 +1,13 @@
 """What every section works with: loaded tables, and a session for each wrapper."""
 
 import os
+import re
 from argparse import Namespace
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from statistics import median
+from pathlib import Path
 from typing import TypeVar
 
 from harness import HarnessError
@@ -17,7 +18,7 @@ from harness.remote import Remote
 from harness.servers import Servers
 
 from .loading import claim_database, create_ledger, load
-from .measure import interleaved
+from .measure import medians
 from .tables import Table
 
 T = TypeVar("T")
@@ -35,6 +36,13 @@ class Side:
     def client(self, command: Command) -> str:
         """Run psql or pgbench against these tables."""
         return capture(command, env=self.environment)
+
+    def pgbench(self, script: Path, protocol: str, options: Sequence[str]) -> float:
+        """The milliseconds that one client takes for each run of the script."""
+        output = self.client(["pgbench", "--no-vacuum", "--random-seed=1", *options,
+                              f"--protocol={protocol}", f"--file={script}"])
+        [per_second] = re.findall(r"^tps = ([\d.]+)", output, re.MULTILINE)
+        return 1000 / float(per_second)
 
 
 class Workbench:
@@ -75,7 +83,21 @@ class Workbench:
             return
         self._prepared.add(table)
         load(self.servers.remote, self.db.remote_name, table)
-        self.db.import_tables(table.name, server="tidb_fdw", into="tidb_fdw")
+        self._declare(table.name)
+        self.check_rows(table.name, table.rows)
+
+    @contextmanager
+    def empty_table(self, name: str, like: Table) -> Iterator[None]:
+        """A remote table for both wrappers to write, which --reuse does not keep."""
+        self.db.remote_sql(f"DROP TABLE IF EXISTS {name}")
+        self.db.remote_sql(f"CREATE TABLE {name} ({like.columns})")
+        self._declare(name)
+        yield
+        self.db.sql(f"DROP FOREIGN TABLE tidb_fdw.{name}, mysql_fdw.{name}")
+        self.db.remote_sql(f"DROP TABLE {name}")
+
+    def _declare(self, table: str) -> None:
+        self.db.import_tables(table, server="tidb_fdw", into="tidb_fdw")
 
         # The same column types, so that both do the same work and give comparable answers.
         # But no text: with such a column, mysql_fdw 2.8 ends a scan of TiDB after 1024 rows.
@@ -83,10 +105,9 @@ class Workbench:
             f"{name} {'varchar' if kind == 'text' else kind}" for name, kind in self.db.sql(
                 "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
                 " WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum",
-                [f"tidb_fdw.{table.name}"]))
-        self.db.sql(f"CREATE FOREIGN TABLE mysql_fdw.{table.name} ({columns}) SERVER mysql_fdw"
+                [f"tidb_fdw.{table}"]))
+        self.db.sql(f"CREATE FOREIGN TABLE mysql_fdw.{table} ({columns}) SERVER mysql_fdw"
                     f" OPTIONS (dbname '{self.db.remote_name}')")
-        self.check_rows(table.name, table.rows)
 
     def check_rows(self, relation: str, rows: int) -> None:
         """Both sides must hold that many rows in the relation, and the same ones."""
@@ -101,9 +122,8 @@ class Workbench:
 
     def compare(self, measure: Callable[[Side], float]) -> tuple[float, float]:
         """The medians for tidb_fdw and for mysql_fdw."""
-        ours, theirs = interleaved(self.options.runs,
-                                   [partial(measure, side) for side in self.sides])
-        return median(ours), median(theirs)
+        ours, theirs = medians(self.options.runs, [partial(measure, side) for side in self.sides])
+        return ours, theirs
 
     def describe(self) -> str:
         packed = self.db.value("SELECT mysql_fdw_version()")

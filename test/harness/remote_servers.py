@@ -31,12 +31,13 @@ def default_program() -> str:
 
 
 @contextmanager
-def scratch_remote(program: str, tls: Identity | None = None,
-                   safe_point: bool = True) -> Iterator[Remote]:
-    """A new server, which offers TLS if given an identity."""
+def scratch_remote(program: str, tls: Identity | None = None, safe_point: bool = True,
+                   transaction_bytes: int | None = None) -> Iterator[Remote]:
+    """A new server, which offers TLS if given an identity. Only TiDB limits transactions."""
     server = Remote(LOOPBACK, free_port())
-    start = _mariadb if program == MARIADB else _tidb
-    with scratch_folder() as folder, start(program, server, folder, tls):
+    with (scratch_folder() as folder,
+          _mariadb(program, server, folder, tls) if program == MARIADB
+          else _tidb(program, server, folder, tls, transaction_bytes)):
         if safe_point and server.is_tidb:
             # tidb_snapshot needs this row, which only a cluster's garbage collector writes.
             server.sql("INSERT IGNORE INTO mysql.tidb"
@@ -44,8 +45,8 @@ def scratch_remote(program: str, tls: Identity | None = None,
         yield server
 
 
-def _tidb(program: str, server: Remote, folder: Path,
-          tls: Identity | None) -> AbstractContextManager[int]:
+def _tidb(program: str, server: Remote, folder: Path, tls: Identity | None,
+          transaction_bytes: int | None) -> AbstractContextManager[int]:
     settings: dict[str, object] = {
         "host": server.host, "port": server.port, "socket": folder / "socket",
         "store": "unistore", "path": folder / "data",
@@ -54,6 +55,8 @@ def _tidb(program: str, server: Remote, folder: Path,
     if tls:
         settings |= {"security.ssl-ca": tls.ca, "security.ssl-cert": tls.cert,
                      "security.ssl-key": tls.key}
+    if transaction_bytes:
+        settings["performance.txn-total-size-limit"] = transaction_bytes
     config = folder / "tidb.toml"
     config.write_text("".join(f"{name} = {json.dumps(value, default=str)}\n"
                               for name, value in settings.items()))
