@@ -19,6 +19,22 @@ typedef enum RemoteEstimates
 	ESTIMATES_ALWAYS,
 } RemoteEstimates;
 
+typedef enum OnConflict
+{
+	CONFLICT_ERROR,
+	CONFLICT_IGNORE,
+	CONFLICT_UPDATE,
+} OnConflict;
+
+/* The options that only writes need */
+typedef struct WriteOptions
+{
+	int			commit_rows;
+	OnConflict	on_conflict;
+	bool		updatable;
+	bool		truncatable;
+} WriteOptions;
+
 /* A foreign table, as one role reaches it */
 typedef struct TidbTable
 {
@@ -35,6 +51,10 @@ typedef struct RemoteColumn
 {
 	char	   *name;
 	RemoteField field;
+	char	   *declaration;	/* its type, as the server shows it */
+	bool		not_null;
+	bool		has_default;
+	bool		is_generated;
 	char	   *collation;		/* empty if it has none */
 	bool		is_misdescribed;	/* do results disagree with all this? */
 } RemoteColumn;
@@ -43,6 +63,7 @@ typedef struct RemoteIndex
 {
 	List	   *columns;		/* of RemoteColumn, up to any expression */
 	bool		is_unique;
+	bool		is_primary;
 	double		distinct;		/* values of the first column; 0 if unknown */
 } RemoteIndex;
 
@@ -51,6 +72,7 @@ typedef struct TableDescription
 {
 	MemoryContext context;
 	TimestampTz read_at;
+	uint64		signature;		/* of its columns, once a write has checked */
 	List	   *columns;		/* of RemoteColumn */
 	List	   *indexes;		/* of RemoteIndex */
 	List	   *row_key;		/* the columns in whose order rows are stored;
@@ -81,6 +103,9 @@ typedef struct TableSplits
 extern RemoteSession *server_session(Oid serverid, Oid userid);
 extern TidbTable *tidb_table(Oid relid, Oid userid);
 extern char *remote_column_name(TidbTable *table, AttrNumber attnum);
+extern bool column_is_marked_key(Oid relid, AttrNumber attnum);
+extern WriteOptions table_write_options(Oid relid);
+extern void options_init(void);
 
 /* validator.c */
 extern void validate_options(List *options, Oid catalog);
@@ -89,9 +114,18 @@ extern void validate_options(List *options, Oid catalog);
 extern TableDescription *describe_table(const TidbTable *table, bool recent);
 extern TableDescription *describe_table_at(const TidbTable *table,
 										   RemoteSnapshot *snapshot);
+extern TableDescription *describe_table_in(const TidbTable *table,
+										   RemoteTransaction *transaction);
 extern RemoteColumn *find_remote_column(const TableDescription *description,
 										const char *name);
 extern void describe_init(void);
+
+/* keys.c */
+extern List *table_key(TidbTable *table, const TableDescription *description,
+					   bool allow_row_id);
+extern bool key_is_unique(const TableDescription *description, List *key);
+extern RemoteColumn *require_remote_column(TidbTable *table, const TableDescription *description,
+										   AttrNumber attnum);
 
 /* statistics.c */
 extern double estimate_table_rows(const TidbTable *table);

@@ -39,6 +39,13 @@ extern PGDLLEXPORT void _PG_init(void);
 #define scan_check_as_user(plan, rte) ((rte)->checkAsUser)
 #endif
 
+/* The same for a write.  A partition that rows are routed to has its root's. */
+#if PG_VERSION_NUM < 160000
+#define ExecGetResultRelCheckAsUser(info, estate) \
+	exec_rt_fetch(((info)->ri_RootResultRelInfo ? (info)->ri_RootResultRelInfo : (info)) \
+				  ->ri_RangeTableIndex, estate)->checkAsUser
+#endif
+
 /* An unordered scan path of a base relation, still to be costed */
 #if PG_VERSION_NUM >= 180000
 #define make_base_path(root, rel, outer) \

@@ -42,8 +42,31 @@ typedef struct ScanQuery
 	char	   *filter;			/* or NULL */
 	List	   *params;
 	int64		limit;			/* or -1 */
+	const char *lock;			/* a FOR UPDATE clause, or NULL */
 	bool		plan_anew;		/* is a plan for other values a bad risk? */
 } ScanQuery;
+
+/*
+ * What the rows of a batch stand for.  Each holds, in this order, the key and
+ * the guard's value (both for UPDATE and DELETE), and the columns.
+ */
+typedef struct WriteShape
+{
+	const TidbTable *table;
+	CmdType		operation;
+	OnConflict	on_conflict;
+	List	   *columns;		/* of RemoteColumn */
+	List	   *key;
+	const RemoteColumn *idle_column;	/* which CONFLICT_IGNORE sets to itself */
+	char	   *guard;			/* what must not have changed, or NULL */
+
+	/* If the server can compute the new values and choose the rows itself */
+	char	   *assignments;	/* empty for DELETE */
+	char	   *filter;
+} WriteShape;
+
+/* An upsert that clashes on another key overflows this number. */
+#define UPSERT_TRIPWIRE "18446744073709551615"
 
 /* expression.c */
 extern char *deparse_filter(Deparser *deparser, Expr *clause);
@@ -51,12 +74,22 @@ extern char *deparse_filters(Deparser *deparser, List *clauses, bool *all_writte
 extern bool is_operand(Expr *expr, Index varno);
 
 /* select.c */
-extern ScanQuery *deparse_scan(Deparser *deparser, List *attnums, char *filter);
+extern ScanQuery *deparse_scan(Deparser *deparser, List *attnums, List *further_outputs,
+							   char *filter);
 extern RemoteColumn *misdescribed_column(const ScanQuery *query,
 										 const RemoteField *fields);
 extern RemoteQuery scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 										SplitSource source, const char *range);
 extern char *scan_query_text(const ScanQuery *query, const TidbTable *table);
+
+/* write.c */
+extern char *deparse_write(const WriteShape *shape, const char *rows, int nrows);
+extern char *deparse_load(const WriteShape *shape);
+extern char *deparse_row_guard(List *columns);
+
+/* assignment.c */
+extern char *deparse_assignment(Deparser *deparser, Expr *value, Form_pg_attribute attribute,
+								const RemoteColumn *column);
 
 /* params.c */
 extern char *sql_with_literals(const char *sql, List *params);

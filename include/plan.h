@@ -21,4 +21,11 @@ extern ForeignScan *tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid r
 									   ForeignPath *path, List *tlist,
 									   List *scan_clauses, Plan *outer_plan);
 
+/* modify.c */
+extern int	tidbIsForeignRelUpdatable(Relation relation);
+extern void tidbAddForeignUpdateTargets(PlannerInfo *root, Index varno,
+										RangeTblEntry *rte, Relation relation);
+extern List *tidbPlanForeignModify(PlannerInfo *root, ModifyTable *plan, Index varno,
+								   int subplan_index);
+
 #endif							/* TIDB_FDW_PLAN_H */

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * remote.h
- *	  Connections, snapshots and result streams.
+ *	  Connections, snapshots, transactions and result streams.
  *
  * All text that passes through this interface is UTF-8.
  *
@@ -55,7 +55,13 @@ typedef struct RemoteOptions
 typedef struct RemoteDialect
 {
 	bool		is_tidb;
-	bool		lacks_show_splits;	/* set once the server has refused it */
+	bool		quotes_defaults;	/* in information_schema */
+	bool		assigns_in_turn;	/* does SET see its own earlier values? */
+
+	/* Learned by trying */
+	bool		shares_snapshots;
+	bool		lacks_show_splits;
+	bool		lacks_load_data;	/* that obeys ROLLBACK */
 } RemoteDialect;
 
 typedef enum RemoteType
@@ -123,10 +129,55 @@ typedef struct RemoteResult
 	int			ncolumns;
 	char	  **names;
 	List	   *rows;			/* of char *[ncolumns]; NULL for SQL's NULL */
+	uint64		signature;		/* a hash of the columns' names, types and keys */
 } RemoteResult;
+
+/* The failures that callers treat apart */
+typedef enum RemoteFailure
+{
+	FAILURE_OTHER,
+	FAILURE_CONFLICT,			/* nothing was committed; a replay is safe */
+	FAILURE_ROW_TOO_LARGE,
+	FAILURE_TRANSACTION_TOO_LARGE,
+	FAILURE_LOAD_REFUSED,
+} RemoteFailure;
+
+#define COMMIT_ROWS_HINT \
+	"Set the option \"commit_rows\", or tidb_fdw.commit_rows, to commit in smaller chunks."
+
+typedef struct RemoteError
+{
+	unsigned int code;			/* 0 for none */
+	char		sqlstate[6];
+	char		message[512];
+} RemoteError;
+
+/* The answer to a statement that writes */
+typedef struct RemoteOutcome
+{
+	uint64		affected;
+	uint64		matched;		/* by an UPDATE, changed or not; else affected */
+	uint64		insert_id;
+	unsigned int warnings;
+	RemoteError error;
+} RemoteOutcome;
+
+typedef enum CommitResult
+{
+	COMMIT_DONE,
+	COMMIT_FAILED,
+	COMMIT_IN_DOUBT,
+} CommitResult;
+
+/*
+ * Called when someone else needs a writer's transaction.  The writer must wait
+ * for what it has sent, and with flush also send what it has buffered.
+ */
+typedef void (*SettleCallback) (void *writer, bool flush);
 
 typedef struct RemoteSession RemoteSession; /* a user mapping's connections */
 typedef struct RemoteSnapshot RemoteSnapshot;	/* one point in remote time */
+typedef struct RemoteTransaction RemoteTransaction;
 typedef struct RemoteStream RemoteStream;	/* runs queries, one at a time */
 
 typedef void (*RemoteOptionsReader) (UserMapping *mapping,
@@ -138,14 +189,41 @@ extern RemoteSession *remote_session(UserMapping *mapping,
 extern RemoteDialect *remote_dialect(RemoteSession *session);
 extern bool remote_allows_workers(RemoteSession *session);
 
-/* snapshot.c */
-extern bool remote_snapshot_export(RemoteSnapshot *snapshot, uint64 *tso);
-extern void remote_snapshot_import(RemoteSnapshot *snapshot, uint64 tso);
+/* transaction.c */
+extern RemoteTransaction *remote_transaction(RemoteSession *session);
+extern void remote_add_writer(RemoteTransaction *transaction, SettleCallback settle,
+							  void *writer);
+extern void remote_remove_writer(RemoteTransaction *transaction, void *writer);
+extern bool remote_needs_row_locks(RemoteSession *session);
+extern void remote_allow_commits(RemoteSession *session);
+extern RemoteTransaction *remote_begin_apart(RemoteSession *session, bool optimistic);
+extern void remote_end_apart(RemoteTransaction *transaction);
+
+/* command.c */
+extern void remote_send(RemoteTransaction *transaction, const char *sql,
+						const StringInfoData *file);
+extern bool remote_wait(RemoteTransaction *transaction, RemoteOutcome *outcome);
+extern RemoteOutcome remote_execute(RemoteTransaction *transaction, const char *sql);
+extern void remote_send_commit(RemoteTransaction *transaction);
+extern CommitResult remote_wait_commit(RemoteTransaction *transaction, RemoteError *error);
+extern void remote_check_interrupts(void);
+extern void remote_drop_interrupt(void);
+
+/* error.c */
+extern RemoteFailure remote_failure(const RemoteError *error);
+pg_noreturn extern void remote_raise(const RemoteSession *session, const RemoteError *error,
+									 const char *hint);
+extern void append_error_detail(const char *detail);
 
 /* stream.c */
 extern RemoteStream *remote_stream_open(RemoteSession *session,
 										Snapshot local_snapshot);
 extern RemoteSnapshot *remote_stream_snapshot(RemoteStream *stream);
+extern bool remote_stream_export(RemoteStream *stream, uint64 *tso);
+extern void remote_stream_import(RemoteStream *stream, uint64 tso);
+extern void remote_stream_lock_rows(RemoteStream *stream);
+extern void remote_stream_read_in(RemoteStream *stream, RemoteTransaction *transaction);
+extern bool remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot);
 extern bool remote_stream_start(RemoteStream *stream, const RemoteQuery *query,
 								bool only_query);
 extern bool remote_stream_was_refused(RemoteStream *stream);
@@ -156,11 +234,13 @@ extern void remote_stream_stop(RemoteStream *stream);
 extern void remote_stream_close(RemoteStream *stream);
 
 /* query.c */
+extern char remote_no_value[];
 extern RemoteResult *remote_query(RemoteSession *session,
 								  RemoteSnapshot *snapshot, const char *sql);
 extern RemoteResult *remote_try_query(RemoteSession *session,
 									  RemoteSnapshot *snapshot,
 									  const char *sql);
+extern RemoteResult *remote_try_query_in(RemoteTransaction *transaction, const char *sql);
 extern char *remote_result_value(const RemoteResult *result, char **row,
 								 const char *name);
 

@@ -8,16 +8,40 @@
 #ifndef TIDB_FDW_SCAN_H
 #define TIDB_FDW_SCAN_H
 
-#include "compat.h"
-#include "foreign/fdwapi.h"
+#include "deparse.h"
 
 /*
  * A scan's plan holds nothing that can go stale, not even its SQL:
  *
- * fdw_private			the attnums that the plan above it needs
+ * fdw_private			see below
  * fdw_recheck_quals	the clauses to push
  * fdw_exprs			the query's LIMIT and OFFSET, if the scan may stop there
  */
+enum
+{
+	SCAN_PRIVATE_ATTNUMS,		/* that the plan above it needs */
+	SCAN_PRIVATE_LOCK,			/* a String: FOR UPDATE and so on, or empty */
+};
+
+typedef struct RowKeys RowKeys;
+
+/* How a scan serves the UPDATE or DELETE whose table it reads */
+typedef struct ScanTarget
+{
+	/* Called before the first row.  Returns true if it has done all the work. */
+	bool		(*start) (void *arg);
+	void	   *arg;
+	bool		started;
+	bool		is_replaced;
+
+	bool		lock_rows;
+	List	   *key_outputs;	/* SQL for the values that a row's ctid names */
+	RowKeys    *keys;
+} ScanTarget;
+
+/* target.c */
+extern ForeignScanState *attach_scan_target(PlanState *plan, Index varno, ScanTarget *target);
+extern const char *target_row_key(ScanTarget *target, ItemPointer ctid);
 
 /* scan.c */
 extern void tidbBeginForeignScan(ForeignScanState *node, int eflags);
@@ -26,6 +50,8 @@ extern void tidbReScanForeignScan(ForeignScanState *node);
 extern void tidbEndForeignScan(ForeignScanState *node);
 
 /* query.c */
+extern Deparser scan_deparser(ForeignScanState *node, const TableDescription *description);
+extern List *scan_read_attnums(ForeignScanState *node);
 extern List *scan_attnums(Relation relation, const Bitmapset *used);
 
 /* parallel.c */

@@ -9,6 +9,7 @@
 #define TIDB_FDW_TYPES_H
 
 #include "access/tupdesc.h"
+#include "fmgr.h"
 #include "remote.h"
 
 /* TiDB's limits on DECIMAL */
@@ -27,9 +28,28 @@ typedef struct DecodeTarget
 
 typedef struct RowDecoder RowDecoder;
 
+/*
+ * Rows to be written are kept as LOAD DATA reads them: fields end in a tab, the
+ * last in a newline.  Bytes are in hex, and BITs are numbers.
+ */
+#define NULL_FIELD "\\N"
+#define DEFAULT_FIELD "\\D"		/* not for LOAD DATA */
+
+/* Turns a local column's values into fields for a remote one */
+typedef struct ColumnEncoder
+{
+	const char *table_name;		/* for messages */
+	const char *column_name;
+	RemoteField field;
+	const char *declaration;	/* of the remote type */
+	Oid			type;			/* below any domain */
+	FmgrInfo	output;
+} ColumnEncoder;
+
 /* mapping.c */
 extern RemoteField parse_remote_type(const char *declaration);
 extern char *imported_type_name(const RemoteField *field);
+extern bool type_is_as_imported(const RemoteField *field, Oid type, int32 typmod);
 extern int	remote_field_digits(const RemoteField *field);
 extern int	numeric_typmod_digits(int32 typmod);
 extern int	numeric_typmod_scale(int32 typmod);
@@ -42,6 +62,18 @@ extern bool decoder_fits(const RowDecoder *decoder, const RemoteField *fields,
 						 int nfields);
 extern void decode_row(RowDecoder *decoder, const RemoteRow *row,
 					   Datum *values, bool *nulls);
+extern void decode_rest_as_fields(RowDecoder *decoder, const RemoteRow *row, int count,
+								  StringInfo out);
+
+/* write.c */
+extern void encoder_init(ColumnEncoder *encoder, const char *table_name,
+						 Form_pg_attribute attribute, const RemoteField *field,
+						 const char *declaration);
+extern void append_value_field(StringInfo out, ColumnEncoder *encoder, Datum value);
+extern char *value_as_literal(ColumnEncoder *encoder, Datum value);
+
+/* fields.c */
+extern char *field_as_literal(const char **position, const RemoteField *field);
 
 /* encode.c */
 extern RemoteParam *encode_value(Datum value, Oid type);

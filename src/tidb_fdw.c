@@ -10,6 +10,7 @@
 #include "access/reloptions.h"
 #include "catalog.h"
 #include "fmgr.h"
+#include "modify.h"
 #include "plan.h"
 #include "scan.h"
 
@@ -22,7 +23,9 @@ void
 _PG_init(void)
 {
 	remote_init();
+	options_init();
 	describe_init();
+	progress_init();
 }
 
 Datum
@@ -46,6 +49,22 @@ tidb_fdw_handler(PG_FUNCTION_ARGS)
 	routine->ReInitializeDSMForeignScan = tidbReInitializeDSMForeignScan;
 	routine->InitializeWorkerForeignScan = tidbInitializeWorkerForeignScan;
 	routine->ShutdownForeignScan = tidbShutdownForeignScan;
+
+	routine->IsForeignRelUpdatable = tidbIsForeignRelUpdatable;
+	routine->AddForeignUpdateTargets = tidbAddForeignUpdateTargets;
+	routine->PlanForeignModify = tidbPlanForeignModify;
+
+	routine->BeginForeignModify = tidbBeginForeignModify;
+	routine->BeginForeignInsert = tidbBeginForeignInsert;
+	routine->GetForeignModifyBatchSize = tidbGetForeignModifyBatchSize;
+	routine->ExecForeignInsert = tidbExecForeignInsert;
+	routine->ExecForeignBatchInsert = tidbExecForeignBatchInsert;
+	routine->ExecForeignUpdate = tidbExecForeignUpdate;
+	routine->ExecForeignDelete = tidbExecForeignDelete;
+	routine->EndForeignModify = tidbEndForeignModify;
+	routine->EndForeignInsert = tidbEndForeignModify;
+	routine->ExplainForeignModify = tidbExplainForeignModify;
+	routine->ExecForeignTruncate = tidbExecForeignTruncate;
 
 	routine->AnalyzeForeignTable = tidbAnalyzeForeignTable;
 	routine->ImportForeignSchema = tidbImportForeignSchema;

@@ -22,8 +22,6 @@
 /* How long plans may rest on one look at a table */
 #define RECENT_MS 60000
 
-#define HIDDEN_ROW_ID "_tidb_rowid"
-
 typedef struct CacheKey
 {
 	Oid			relid;
@@ -111,6 +109,7 @@ make_column(const char *name, const char *type, const char *collation)
 
 	column->name = pstrdup(name);
 	column->field = parse_remote_type(type);
+	column->declaration = pstrdup(type);
 	column->collation = pstrdup(collation);
 	return column;
 }
@@ -121,11 +120,18 @@ add_columns(TableDescription *description, const RemoteResult *result)
 	ListCell   *cell;
 
 	foreach(cell, result->rows)
-		description->columns =
-			lappend(description->columns,
-					make_column(remote_result_value(result, lfirst(cell), "Field"),
-								remote_result_value(result, lfirst(cell), "Type"),
-								remote_result_value(result, lfirst(cell), "Collation")));
+	{
+		char	  **row = lfirst(cell);
+		char	   *extra = remote_result_value(result, row, "Extra");
+		RemoteColumn *column = make_column(remote_result_value(result, row, "Field"),
+										   remote_result_value(result, row, "Type"),
+										   remote_result_value(result, row, "Collation"));
+
+		column->not_null = strcmp(remote_result_value(result, row, "Null"), "NO") == 0;
+		column->has_default = remote_result_value(result, row, "Default") != remote_no_value;
+		column->is_generated = strstr(extra, "VIRTUAL") || strstr(extra, "STORED");
+		description->columns = lappend(description->columns, column);
+	}
 }
 
 static void
@@ -145,6 +151,7 @@ add_indexes(TableDescription *description, const RemoteResult *result)
 		{
 			index = palloc0(sizeof(RemoteIndex));
 			index->is_unique = strcmp(remote_result_value(result, row, "Non_unique"), "0") == 0;
+			index->is_primary = strcmp(remote_result_value(result, row, "Key_name"), "PRIMARY") == 0;
 			index->distinct = strtod(remote_result_value(result, row, "Cardinality"), NULL);
 			description->indexes = lappend(description->indexes, index);
 		}
@@ -158,8 +165,7 @@ add_indexes(TableDescription *description, const RemoteResult *result)
 		index->columns = lappend(index->columns, column);
 
 		/* Servers with no such column always cluster by the primary key. */
-		if (strcmp(remote_result_value(result, row, "Key_name"), "PRIMARY") == 0 &&
-			strcmp(remote_result_value(result, row, "Clustered"), "NO") != 0)
+		if (index->is_primary && strcmp(remote_result_value(result, row, "Clustered"), "NO") != 0)
 			description->row_key = index->columns;
 	}
 }
@@ -211,4 +217,22 @@ describe_table(const TidbTable *table, bool recent)
 											   RECENT_MS)))
 		return description;
 	return describe_table_at(table, NULL);
+}
+
+/*
+ * The description for a write.  The query that checks it also keeps the table
+ * from being altered until the transaction ends.
+ */
+TableDescription *
+describe_table_in(const TidbTable *table, RemoteTransaction *transaction)
+{
+	RemoteResult *header = remote_try_query_in(transaction,
+											   psprintf("SELECT * FROM %s LIMIT 0", table->name));
+	TableDescription *description = cache_entry(table)->description;
+
+	if (!header || !description || description->signature != header->signature)
+		description = describe_table_at(table, NULL);
+	if (header)
+		description->signature = header->signature;
+	return description;
 }

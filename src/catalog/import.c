@@ -26,7 +26,8 @@ enum
 };
 enum
 {
-	COLUMN_TABLE, COLUMN_NAME, COLUMN_TYPE, COLUMN_NULLABLE, COLUMN_COMMENT, COLUMN_FIELDS
+	COLUMN_TABLE, COLUMN_NAME, COLUMN_TYPE, COLUMN_NULLABLE, COLUMN_COMMENT,
+	COLUMN_HAS_DEFAULT, COLUMN_DEFAULT, COLUMN_FIELDS
 };
 
 /* A remote name has up to 64 characters. */
@@ -45,6 +46,7 @@ typedef struct Import
 	RemoteSession *session;
 	char	   *dbname;
 	bool		not_null;
+	bool		defaults;
 	bool		tinyint1_as_boolean;
 	bool		null_zero_dates;
 } Import;
@@ -179,7 +181,9 @@ read_tables(const Import *import)
 	rows = list_remote(import, COLUMN_FIELDS,
 					   psprintf("SELECT table_name, column_name,"
 								" IF(column_type LIKE 'var_string%%', data_type, column_type),"
-								" is_nullable, column_comment"
+								" is_nullable, column_comment,"
+								" column_default IS NOT NULL AND extra NOT LIKE '%%GENERATED%%' AND"
+								" LOCATE(x'00', CAST(column_default AS BINARY)) = 0, column_default"
 								" FROM information_schema.columns"
 								" WHERE table_schema = %s ORDER BY ordinal_position", dbname));
 	foreach(cell, rows)
@@ -247,6 +251,15 @@ append_column(StringInfo sql, const Import *import, char **column, const char *n
 					 is_flag ? "boolean" : imported_type_name(&field),
 					 local_literal(column[COLUMN_NAME]));
 
+	if (import->defaults && !is_view && strcmp(column[COLUMN_HAS_DEFAULT], "1") == 0)
+	{
+		char	   *value = constant_default(column[COLUMN_DEFAULT], &field,
+											 remote_dialect(import->session));
+
+		if (value && (!is_flag || strcmp(value, "0") == 0 || strcmp(value, "1") == 0))
+			appendStringInfo(sql, " DEFAULT %s", local_literal(value));
+	}
+
 	/* A view can claim NOT NULL for the nullable side of an outer join. */
 	if (import->not_null && !is_view && strcmp(column[COLUMN_NULLABLE], "NO") == 0 &&
 		!(import->null_zero_dates && remote_type_has_date(field.type)))
@@ -305,6 +318,7 @@ tidbImportForeignSchema(ImportForeignSchemaStmt *stmt, Oid serverid)
 
 	check_options(stmt->options, ON_IMPORT);
 	import.not_null = option_number(stmt->options, "import_not_null", true);
+	import.defaults = option_number(stmt->options, "import_default", true);
 	import.tinyint1_as_boolean = option_number(stmt->options, "import_tinyint1_as_boolean", false);
 	import.null_zero_dates = option_number(GetForeignServer(serverid)->options, "zero_dates", false);
 	import.session = server_session(serverid, GetUserId());

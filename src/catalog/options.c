@@ -9,12 +9,34 @@
 
 #include "miscadmin.h"
 #include "private.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #define DEFAULT_HOST "127.0.0.1"
 #define DEFAULT_PORT 4000
 #define DEFAULT_CONNECT_TIMEOUT 10
+
+/* -1 leaves it to the options */
+static int	commit_rows_setting = -1;
+
+void
+options_init(void)
+{
+	DefineCustomIntVariable("tidb_fdw.commit_rows",
+							"Commits writes to foreign tables every this many rows.",
+							"0 makes them atomic. -1 leaves it to the option commit_rows.",
+							&commit_rows_setting, -1, -1, PG_INT32_MAX, PGC_USERSET, 0,
+							NULL, NULL, NULL);
+	MarkGUCPrefixReserved("tidb_fdw");
+}
+
+/* The table's own come first, and so win. */
+static List *
+table_and_server_options(const ForeignTable *table)
+{
+	return list_concat_copy(table->options, GetForeignServer(table->serverid)->options);
+}
 
 static void
 read_remote_options(UserMapping *mapping, RemoteOptions *remote)
@@ -59,8 +81,7 @@ tidb_table(Oid relid, Oid userid)
 	ForeignTable *foreign = GetForeignTable(relid);
 	UserMapping *mapping = GetUserMapping(OidIsValid(userid) ? userid : GetUserId(),
 										  foreign->serverid);
-	List	   *options = list_concat(foreign->options,
-									  GetForeignServer(foreign->serverid)->options);
+	List	   *options = table_and_server_options(foreign);
 	char	   *dbname = option_text(options, "dbname", NULL);
 	char	   *name = option_text(options, "table_name", NULL);
 	int			estimates = option_number(options, "use_remote_estimate", -1);
@@ -100,4 +121,25 @@ remote_column_name(TidbTable *table, AttrNumber attnum)
 	}
 	MemoryContextSwitchTo(old);
 	return lfirst(cell);
+}
+
+bool
+column_is_marked_key(Oid relid, AttrNumber attnum)
+{
+	return option_number(GetForeignColumnOptions(relid, attnum), "key", false);
+}
+
+WriteOptions
+table_write_options(Oid relid)
+{
+	List	   *options = table_and_server_options(GetForeignTable(relid));
+
+	return (WriteOptions)
+	{
+		.commit_rows = commit_rows_setting >= 0 ? commit_rows_setting :
+			option_number(options, "commit_rows", 0),
+			.on_conflict = option_number(options, "on_conflict", CONFLICT_ERROR),
+			.updatable = option_number(options, "updatable", true),
+			.truncatable = option_number(options, "truncatable", true),
+	};
 }

@@ -10,6 +10,8 @@
 
 #include "catalog.h"
 
+#define HIDDEN_ROW_ID "_tidb_rowid"
+
 /* The places where an option can be given */
 typedef enum OptionLevel
 {
@@ -25,6 +27,10 @@ extern void check_options(List *options, OptionLevel level);
 extern char *option_text(List *options, const char *name, const char *fallback);
 extern int	option_number(List *options, const char *name, int fallback);
 extern char *trim_spaces(const char *text);
+
+/* defaults.c */
+extern char *constant_default(const char *shown, const RemoteField *field,
+							  const RemoteDialect *dialect);
 
 /* hosts.c */
 extern List *parse_hosts(const char *value, int default_port);

@@ -59,7 +59,13 @@ static const OptionSpec option_specs[] = {
 	{"table_name", ON_TABLE, OPTION_NAME},
 	{"zero_dates", ON_SERVER | ON_TABLE, OPTION_CHOICE, .choices = "error, null"},
 	{"use_remote_estimate", ON_SERVER | ON_TABLE, OPTION_BOOLEAN},
+	{"commit_rows", ON_SERVER | ON_TABLE, OPTION_INTEGER, .max = PG_INT32_MAX},
+	{"updatable", ON_SERVER | ON_TABLE, OPTION_BOOLEAN},
+	{"truncatable", ON_SERVER | ON_TABLE, OPTION_BOOLEAN},
+	{"on_conflict", ON_TABLE, OPTION_CHOICE, .choices = "error, ignore, update"},
 	{"column_name", ON_COLUMN, OPTION_NAME},
+	{"key", ON_COLUMN, OPTION_BOOLEAN},
+	{"import_default", ON_IMPORT, OPTION_BOOLEAN},
 	{"import_not_null", ON_IMPORT, OPTION_BOOLEAN},
 	{"import_tinyint1_as_boolean", ON_IMPORT, OPTION_BOOLEAN},
 };

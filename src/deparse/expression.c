@@ -19,8 +19,6 @@
 /* With its values, a filter must fit in the smallest usual max_allowed_packet. */
 #define MAX_FILTER_BYTES (8 * 1024 * 1024)
 
-static Term *write_expr(Deparser *deparser, Expr *expr, bool in_filter);
-
 Term *
 make_term(TermKind kind, Oid type, const char *sql)
 {
@@ -67,7 +65,7 @@ is_operand(Expr *expr, Index varno)
 		!contain_subplans((Node *) expr);
 }
 
-static Const *
+Const *
 operand_value(Deparser *deparser, Expr *operand)
 {
 	if (IsA(operand, Const))
@@ -220,7 +218,7 @@ write_function(Deparser *deparser, FuncExpr *call)
 	return arg ? cast_term(arg, call->funcresulttype) : NULL;
 }
 
-static Term *
+Term *
 write_expr(Deparser *deparser, Expr *expr, bool in_filter)
 {
 	check_stack_depth();

@@ -68,6 +68,8 @@ writes_for_tidb(const Deparser *deparser)
 }
 
 /* expression.c */
+extern Term *write_expr(Deparser *deparser, Expr *expr, bool in_filter);
+extern Const *operand_value(Deparser *deparser, Expr *operand);
 extern Term *make_term(TermKind kind, Oid type, const char *sql);
 extern Term *make_condition(const char *format,...) pg_attribute_printf(1, 2);
 

@@ -31,9 +31,9 @@ add_output(ScanQuery *query, StringInfo outputs, const char *sql, const RemoteCo
 	query->expected = lappend(query->expected, unconstify(RemoteColumn *, expected));
 }
 
-/* The query's first outputs are the columns in attnums. */
+/* The query's outputs start with the columns in attnums, and the further ones. */
 ScanQuery *
-deparse_scan(Deparser *deparser, List *attnums, char *filter)
+deparse_scan(Deparser *deparser, List *attnums, List *further_outputs, char *filter)
 {
 	ScanQuery  *query = palloc0(sizeof(ScanQuery));
 	StringInfoData outputs;
@@ -45,6 +45,8 @@ deparse_scan(Deparser *deparser, List *attnums, char *filter)
 		add_output(query, &outputs,
 				   remote_quote_name(remote_column_name(deparser->table, lfirst_int(cell))),
 				   assumed_column(deparser, lfirst_int(cell)));
+	foreach(cell, further_outputs)
+		add_output(query, &outputs, lfirst(cell), NULL);
 
 	while ((attnum = bms_next_member(deparser->assumed, attnum)) >= 0)
 	{
@@ -137,6 +139,8 @@ assemble(const ScanQuery *query, const TidbTable *table, const char *hint,
 		appendStringInfo(&sql, " %s (%s)", query->filter ? "AND" : "WHERE", range);
 	if (query->limit >= 0)
 		appendStringInfo(&sql, " LIMIT " INT64_FORMAT, query->limit);
+	if (query->lock)
+		appendStringInfo(&sql, " %s", query->lock);
 	return sql.data;
 }
 

@@ -47,7 +47,7 @@ limit_applies_to_scan(PlannerInfo *root, RelOptInfo *rel)
 		((TidbRel *) rel->fdw_private)->local == NIL &&
 		!query->sortClause && !query->groupClause && !query->groupingSets &&
 		!query->distinctClause && !query->hasAggs && !query->hasWindowFuncs &&
-		!query->hasTargetSRFs && !root->hasHavingQual && !query->rowMarks &&
+		!query->hasTargetSRFs && !root->hasHavingQual &&
 		is_operand((Expr *) query->limitCount, rel->relid) &&
 		(!query->limitOffset || is_operand((Expr *) query->limitOffset, rel->relid));
 }

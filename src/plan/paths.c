@@ -17,6 +17,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/planmain.h"
+#include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 #include "private.h"
 #include "scan.h"
@@ -222,6 +223,22 @@ tidbGetForeignPaths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	add_lookups(root, rel);
 }
 
+/* TiDB has no shared row locks, so every strength takes the exclusive one. */
+static char *
+lock_clause(PlannerInfo *root, RelOptInfo *rel)
+{
+	PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
+
+	if (!mark || mark->strength == LCS_NONE)
+		return "";
+	if (mark->waitPolicy == LockWaitSkip)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("SKIP LOCKED is not supported on tidb_fdw foreign tables"),
+				errhint("Use NOWAIT."));
+	return mark->waitPolicy == LockWaitError ? "FOR UPDATE NOWAIT" : "FOR UPDATE";
+}
+
 ForeignScan *
 tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
 				   List *tlist, List *scan_clauses, Plan *outer_plan)
@@ -250,6 +267,7 @@ tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *p
 	if (limit != NIL && root->parse->limitOffset)
 		limit = lappend(limit, copyObjectImpl(root->parse->limitOffset));
 
-	return make_foreignscan(tlist, local, rel->relid, limit, needed_attnums(rel, local),
+	return make_foreignscan(tlist, local, rel->relid, limit,
+							list_make2(needed_attnums(rel, local), makeString(lock_clause(root, rel))),
 							NIL, pushed, outer_plan);
 }

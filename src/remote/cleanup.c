@@ -28,18 +28,37 @@ at_resource_release(ResourceReleasePhase phase, bool is_commit,
 }
 
 static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId id,
+					  SubTransactionId parent, void *arg)
+{
+	/* The connection cannot roll back while a doomed result is on it. */
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+	{
+		deferred_interrupt = NULL;
+		streams_release(CurTransactionResourceOwner);
+	}
+	if (event == SUBXACT_EVENT_ABORT_SUB || event == SUBXACT_EVENT_COMMIT_SUB)
+		transactions_end_level(GetCurrentTransactionNestLevel(),
+							   event == SUBXACT_EVENT_COMMIT_SUB);
+}
+
+static void
 at_transaction_end(XactEvent event, void *arg)
 {
-	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE ||
-		event == XACT_EVENT_PARALLEL_PRE_COMMIT)
-		return;
+	if (event == XACT_EVENT_PRE_COMMIT)
+		transactions_commit();
+	else if (event == XACT_EVENT_PRE_PREPARE)
+		transactions_refuse_prepare();
+	else if (event != XACT_EVENT_PARALLEL_PRE_COMMIT)
+	{
+		/* Its memory ends with the transaction. */
+		deferred_interrupt = NULL;
 
-	/* Its memory ends with the transaction. */
-	deferred_interrupt = NULL;
-
-	streams_release(NULL);
-	snapshots_release_all();
-	pool_retire_outdated();
+		streams_release(NULL);
+		snapshots_release_all();
+		transactions_end_level(1, false);
+		pool_end_transaction();
+	}
 }
 
 static void
@@ -54,6 +73,7 @@ remote_init(void)
 	login_init();
 	pool_init();
 	RegisterResourceReleaseCallback(at_resource_release, NULL);
+	RegisterSubXactCallback(at_subtransaction_end, NULL);
 	RegisterXactCallback(at_transaction_end, NULL);
 }
 

@@ -9,6 +9,7 @@
 
 #include "mb/pg_wchar.h"
 #include "private.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 typedef struct ErrorMapping
@@ -16,6 +17,7 @@ typedef struct ErrorMapping
 	unsigned int code;
 	int			sqlerrcode;
 	const char *hint;
+	RemoteFailure failure;
 } ErrorMapping;
 
 /* Codes from 8000 up are TiDB's own. */
@@ -43,10 +45,37 @@ static const ErrorMapping error_mappings[] = {
 	{ER_WARN_DATA_OUT_OF_RANGE, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE},
 	{ER_TRUNCATED_WRONG_VALUE, ERRCODE_INVALID_TEXT_REPRESENTATION},
 	{3140, ERRCODE_INVALID_JSON_TEXT},
-	{ER_LOCK_DEADLOCK, ERRCODE_T_R_DEADLOCK_DETECTED},
+	{ER_TRUNCATED_WRONG_VALUE_FOR_FIELD, ERRCODE_INVALID_TEXT_REPRESENTATION},
+	{ER_DATA_TOO_LONG, ERRCODE_STRING_DATA_RIGHT_TRUNCATION},
+	{WARN_DATA_TRUNCATED, ERRCODE_STRING_DATA_RIGHT_TRUNCATION},
+	{ER_DUP_ENTRY, ERRCODE_UNIQUE_VIOLATION},
+	{ER_DUP_ENTRY_WITH_KEY_NAME, ERRCODE_UNIQUE_VIOLATION},
+	{ER_BAD_NULL_ERROR, ERRCODE_NOT_NULL_VIOLATION},
+	{ER_NO_DEFAULT_FOR_FIELD, ERRCODE_NOT_NULL_VIOLATION},
+	{ER_ROW_IS_REFERENCED_2, ERRCODE_FOREIGN_KEY_VIOLATION},
+	{ER_NO_REFERENCED_ROW_2, ERRCODE_FOREIGN_KEY_VIOLATION},
+	{ER_CONSTRAINT_FAILED, ERRCODE_CHECK_VIOLATION},
+	{3819, ERRCODE_CHECK_VIOLATION},
+	{ER_NO_PARTITION_FOR_GIVEN_VALUE, ERRCODE_CHECK_VIOLATION},
+	{ER_NON_UPDATABLE_TABLE, ERRCODE_WRONG_OBJECT_TYPE},
+	{ER_NON_INSERTABLE_TABLE, ERRCODE_WRONG_OBJECT_TYPE},
+	{ER_OPTION_PREVENTS_STATEMENT, ERRCODE_READ_ONLY_SQL_TRANSACTION},
+	{ER_READ_ONLY_MODE, ERRCODE_READ_ONLY_SQL_TRANSACTION},
+	{ER_NOT_ALLOWED_COMMAND, ERRCODE_FEATURE_NOT_SUPPORTED, NULL, FAILURE_LOAD_REFUSED},
+	{ER_LOAD_INFILE_CAPABILITY_DISABLED, ERRCODE_FEATURE_NOT_SUPPORTED, NULL, FAILURE_LOAD_REFUSED},
+	{3948, ERRCODE_FEATURE_NOT_SUPPORTED, NULL, FAILURE_LOAD_REFUSED},
+	{8004, ERRCODE_PROGRAM_LIMIT_EXCEEDED, NULL, FAILURE_TRANSACTION_TOO_LARGE},
+	{8025, ERRCODE_PROGRAM_LIMIT_EXCEEDED, NULL, FAILURE_ROW_TOO_LARGE},
+	{ER_LOCK_DEADLOCK, ERRCODE_T_R_DEADLOCK_DETECTED, NULL, FAILURE_CONFLICT},
+	{ER_CHECKREAD, ERRCODE_T_R_SERIALIZATION_FAILURE, NULL, FAILURE_CONFLICT},
+	{8002, ERRCODE_T_R_SERIALIZATION_FAILURE, NULL, FAILURE_CONFLICT},
+	{8005, ERRCODE_T_R_SERIALIZATION_FAILURE, NULL, FAILURE_CONFLICT},
+	{8022, ERRCODE_T_R_SERIALIZATION_FAILURE, NULL, FAILURE_CONFLICT},
+	{9007, ERRCODE_T_R_SERIALIZATION_FAILURE, NULL, FAILURE_CONFLICT},
+	{3572, ERRCODE_LOCK_NOT_AVAILABLE},
 	{ER_LOCK_WAIT_TIMEOUT, ERRCODE_LOCK_NOT_AVAILABLE},
 	{ER_TABLE_DEF_CHANGED, ERRCODE_T_R_SERIALIZATION_FAILURE},
-	{8028, ERRCODE_T_R_SERIALIZATION_FAILURE},
+	{8028, ERRCODE_T_R_SERIALIZATION_FAILURE, NULL, FAILURE_CONFLICT},
 	{ER_QUERY_INTERRUPTED, ERRCODE_QUERY_CANCELED},
 	{ER_STATEMENT_TIMEOUT, ERRCODE_QUERY_CANCELED},
 	{3024, ERRCODE_QUERY_CANCELED},
@@ -54,11 +83,11 @@ static const ErrorMapping error_mappings[] = {
 	{ER_CON_COUNT_ERROR, ERRCODE_TOO_MANY_CONNECTIONS},
 	{ER_TOO_MANY_USER_CONNECTIONS, ERRCODE_TOO_MANY_CONNECTIONS},
 	{ER_USER_LIMIT_REACHED, ERRCODE_TOO_MANY_CONNECTIONS},
-	{ER_NET_PACKET_TOO_LARGE, ERRCODE_PROGRAM_LIMIT_EXCEEDED},
+	{ER_NET_PACKET_TOO_LARGE, ERRCODE_PROGRAM_LIMIT_EXCEEDED, NULL, FAILURE_ROW_TOO_LARGE},
 	{CR_NET_PACKET_TOO_LARGE, ERRCODE_PROGRAM_LIMIT_EXCEEDED},
 	{CR_OUT_OF_MEMORY, ERRCODE_OUT_OF_MEMORY},
-	{8175, ERRCODE_OUT_OF_MEMORY},
-	{8176, ERRCODE_OUT_OF_MEMORY},
+	{8175, ERRCODE_OUT_OF_MEMORY, NULL, FAILURE_TRANSACTION_TOO_LARGE},
+	{8176, ERRCODE_OUT_OF_MEMORY, NULL, FAILURE_TRANSACTION_TOO_LARGE},
 	{8055, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE},
 	{9006, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 	"The snapshot has been garbage-collected. Start a new transaction."},
@@ -155,6 +184,9 @@ sqlerrcode_of(const RemoteError *error, const ErrorMapping *mapping)
 {
 	const char *state = error->sqlstate;
 
+	/* One code covers numbers and dates, which only the text tells apart. */
+	if (error->code == ER_TRUNCATED_WRONG_VALUE && strstr(error->message, "time value"))
+		return ERRCODE_DATETIME_FIELD_OVERFLOW;
 	if (mapping && error->code != CR_SSL_CONNECTION_ERROR)
 		return mapping->sqlerrcode;
 	if (error_is_disconnect(error))
@@ -167,24 +199,36 @@ sqlerrcode_of(const RemoteError *error, const ErrorMapping *mapping)
 	return ERRCODE_FDW_ERROR;
 }
 
+RemoteFailure
+remote_failure(const RemoteError *error)
+{
+	const ErrorMapping *mapping = find_mapping(error->code);
+
+	return mapping ? mapping->failure : FAILURE_OTHER;
+}
+
+/* With no hint, the usual one for the error is given. */
 void
-raise_remote_error(const RemoteSession *session, const RemoteError *error)
+remote_raise(const RemoteSession *session, const RemoteError *error, const char *hint)
 {
 	const ErrorMapping *mapping = find_mapping(error->code);
 
 	raise_deferred_interrupt();
+	if (!hint && mapping)
+		hint = mapping->hint;
 	if (error_is_disconnect(error))
 		ereport(ERROR,
 				errcode(sqlerrcode_of(error, mapping)),
 				errmsg("lost connection to server \"%s\"",
 					   session->options.server_name),
-				errdetail_internal("%s", printable_message(error)));
+				errdetail_internal("%s", printable_message(error)),
+				hint && error->code != CR_SSL_CONNECTION_ERROR ? errhint("%s", hint) : 0);
 	ereport(ERROR,
 			errcode(sqlerrcode_of(error, mapping)),
 			errmsg_internal("%s", printable_message(error)),
 			errdetail("Server \"%s\" returned error %u.",
 					  session->options.server_name, error->code),
-			mapping && mapping->hint ? errhint("%s", mapping->hint) : 0);
+			hint ? errhint("%s", hint) : 0);
 }
 
 void
@@ -205,4 +249,18 @@ raise_login_error(const RemoteSession *session, const RemoteHost *host,
 					  host->name, host->port),
 			errhint("%s", mapping && mapping->hint ? mapping->hint :
 					"Check the server's options \"host\" and \"port\"."));
+}
+
+/* For error context callbacks: add to the DETAIL, if an error is being raised. */
+void
+append_error_detail(const char *detail)
+{
+	MemoryContext old = MemoryContextSwitchTo(TopTransactionContext);
+	ErrorData  *error = CopyErrorData();
+
+	MemoryContextSwitchTo(old);
+	if (error->elevel >= ERROR)
+		errdetail_internal("%s%s%s", error->detail ? error->detail : "",
+						   error->detail ? "\n" : "", detail);
+	FreeErrorData(error);
 }

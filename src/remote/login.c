@@ -31,17 +31,30 @@ extern int	ma_pvio_register_callback(my_bool add,
 #define MAX_PACKET_SIZE (1024UL * 1024 * 1024)
 
 /* Every inherited setting that could change a result is pinned. */
+#define SQL_MODE "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO"
 #define SESSION_SETTINGS \
 	"SET NAMES utf8mb4 COLLATE utf8mb4_bin, autocommit = 1," \
-	" time_zone = '+00:00', sql_select_limit = 18446744073709551615," \
-	" sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'"
-#define TIDB_SETTINGS \
-	", tidb_ignore_prepared_cache_close_stmt = OFF"
+	" time_zone = '+00:00', sql_select_limit = 18446744073709551615"
 #define MYSQL_SETTINGS \
-	", max_execution_time = 0, transaction_isolation = 'REPEATABLE-READ'"
+	", sql_mode = '" SQL_MODE "', max_execution_time = 0," \
+	" transaction_isolation = 'REPEATABLE-READ'"
 #define MARIADB_SETTINGS \
-	", max_statement_time = 0, tx_isolation = 'REPEATABLE-READ'"
-#define OTHER_SETTINGS ", sql_auto_is_null = 0, net_write_timeout = 86400"
+	", sql_mode = '" SQL_MODE ",SIMULTANEOUS_ASSIGNMENT'," \
+	" max_statement_time = 0, tx_isolation = 'REPEATABLE-READ'"
+#define NON_TIDB_SETTINGS \
+	", sql_auto_is_null = 0, sql_safe_updates = 0, net_write_timeout = 86400"
+
+/*
+ * Only pessimistic transactions obey READ-COMMITTED.  Duplicates must be found
+ * by the statement and not by COMMIT, and nothing may be retried behind our back.
+ */
+#define TIDB_SETTINGS \
+	", sql_mode = '" SQL_MODE "', max_execution_time = 0," \
+	" transaction_isolation = 'READ-COMMITTED'," \
+	" tidb_ignore_prepared_cache_close_stmt = OFF," \
+	" tidb_constraint_check_in_place = ON," \
+	" tidb_constraint_check_in_place_pessimistic = ON, tidb_retry_limit = 0," \
+	" allow_auto_random_explicit_insert = ON"
 
 /* The handshake whose first packet is still to be sent */
 static struct
@@ -145,7 +158,6 @@ login_in_mode(RemoteConn *conn, SslMode mode)
 	const RemoteHost *host = conn->host;
 	bool		is_socket = remote_host_is_socket(host);
 	unsigned int protocol = is_socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
-	unsigned int local_infile = 0;
 	size_t		max_packet = MAX_PACKET_SIZE;
 	bool		connected;
 
@@ -154,11 +166,11 @@ login_in_mode(RemoteConn *conn, SslMode mode)
 		return conn_fail_with(conn, CR_OUT_OF_MEMORY, "out of memory");
 
 	mysql_options(conn->mysql, MYSQL_OPT_PROTOCOL, &protocol);
-	mysql_options(conn->mysql, MYSQL_OPT_LOCAL_INFILE, &local_infile);
 	mysql_options(conn->mysql, MYSQL_OPT_MAX_ALLOWED_PACKET, &max_packet);
 	mysql_options(conn->mysql, MYSQL_SET_CHARSET_NAME, "utf8mb4");
 	mysql_optionsv(conn->mysql, MARIADB_OPT_IO_WAIT, wait_for_socket);
 	set_tls_options(conn->mysql, options, mode);
+	conn_guard_files(conn);
 
 	/* libmariadb would fill any of these that is missing from the environment. */
 	active_conn = conn;
@@ -195,6 +207,20 @@ conn_login(RemoteConn *conn)
 	return connected;
 }
 
+/* It does from TiDB 7.6.  Of a version that has been replaced we know nothing. */
+static bool
+load_data_obeys_rollback(const char *version)
+{
+	const char *release = strstr(version, "-TiDB-v");
+	char	   *end;
+	long		major;
+
+	if (!release)
+		return false;
+	major = strtol(release + strlen("-TiDB-v"), &end, 10);
+	return major > 7 || (major == 7 && *end == '.' && strtol(end + 1, NULL, 10) >= 6);
+}
+
 /* Learn who is at the other end, and make its behaviour predictable. */
 bool
 conn_set_up(RemoteConn *conn)
@@ -209,23 +235,28 @@ conn_set_up(RemoteConn *conn)
 	 * The handshake's id and version are unreliable: proxies and operators
 	 * replace them.  Each server runs only its own kind of comment.
 	 */
-	if (!conn_query(conn, "SELECT CONNECTION_ID(), 0 /*T! + 1 */ /*M! + 2 */",
+	if (!conn_query(conn, "SELECT CONNECTION_ID(), 0 /*T! + 1 */ /*M! + 2 */, VERSION()",
 					&result))
 		return false;
 	row = result->rows != NIL ? linitial(result->rows) : NULL;
-	if (!row || result->ncolumns != 2 || !row[0] || !row[1])
+	if (!row || result->ncolumns != 3 || !row[0] || !row[1] || !row[2])
 		return conn_fail_with(conn, CR_MALFORMED_PACKET,
 							  "the server did not identify itself");
 	conn->id = strtou64(row[0], NULL, 10);
 
 	session->dialect.is_tidb = strcmp(row[1], "1") == 0;
+	session->dialect.assigns_in_turn = strcmp(row[1], "0") == 0;
+	session->dialect.quotes_defaults = strcmp(row[1], "2") == 0;
 	session->knows_dialect = true;
 	if (session->dialect.is_tidb)
-		settings = SESSION_SETTINGS MYSQL_SETTINGS TIDB_SETTINGS;
-	else if (strcmp(row[1], "2") == 0)
-		settings = SESSION_SETTINGS MARIADB_SETTINGS OTHER_SETTINGS;
+	{
+		settings = SESSION_SETTINGS TIDB_SETTINGS;
+		session->dialect.lacks_load_data |= !load_data_obeys_rollback(row[2]);
+	}
+	else if (session->dialect.assigns_in_turn)
+		settings = SESSION_SETTINGS MYSQL_SETTINGS NON_TIDB_SETTINGS;
 	else
-		settings = SESSION_SETTINGS MYSQL_SETTINGS OTHER_SETTINGS;
+		settings = SESSION_SETTINGS MARIADB_SETTINGS NON_TIDB_SETTINGS;
 
 	conn->give_up_at = give_up_at;
 	return conn_query(conn, settings, NULL);
@@ -246,7 +277,8 @@ conn_close(RemoteConn *conn)
 	conn_forget_statements(conn);
 	conn_end_query(conn);
 
-	if (conn->snapshot && conn->snapshot->holder == conn)
-		conn->snapshot->holder = NULL;
+	if (conn->transaction)
+		conn->transaction->conn = NULL;
+	conn->transaction = NULL;
 	conn->snapshot = NULL;
 }

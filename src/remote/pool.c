@@ -16,9 +16,11 @@
 
 /*
  * Past this many, a session spills a result rather than connect again.  Only
- * snapshots that are remote transactions can force it to open more.
+ * remote transactions can force it to open more.
  */
 #define MAX_CONNECTIONS 8
+
+#define IDLE_DEATH_MS 1000
 
 static List *sessions;
 
@@ -53,7 +55,7 @@ close_session(RemoteSession *session)
 	{
 		RemoteConn *conn = dlist_container(RemoteConn, node, iter.cur);
 
-		if (conn->running && !conn->killed)
+		if (conn->running && !conn->killed && !conn->committing)
 			conn_kill_query(conn);
 		conn_close(conn);
 	}
@@ -70,7 +72,7 @@ pool_close_all(void)
 
 /* Only between transactions can nobody be pointing at a session. */
 void
-pool_retire_outdated(void)
+pool_end_transaction(void)
 {
 	ListCell   *cell;
 
@@ -78,6 +80,7 @@ pool_retire_outdated(void)
 	{
 		RemoteSession *session = lfirst(cell);
 
+		session->committed_at = InvalidCommandId;
 		if (!session->outdated)
 			continue;
 		sessions = foreach_delete_current(sessions, cell);
@@ -97,6 +100,7 @@ make_session(UserMapping *mapping, RemoteOptionsReader read_options)
 
 	session->mapping = mapping->umid;
 	session->context = context;
+	session->committed_at = InvalidCommandId;
 	session->server_hash = GetSysCacheHashValue1(FOREIGNSERVEROID,
 												 ObjectIdGetDatum(mapping->serverid));
 	session->mapping_hash = GetSysCacheHashValue1(USERMAPPINGOID,
@@ -146,13 +150,13 @@ remote_session(UserMapping *mapping, RemoteOptionsReader read_options)
 	RemoteSession *found = NULL;
 	ListCell   *cell;
 
-	/* New options must wait until the old ones' snapshots have ended. */
+	/* New options must wait for what was begun under the old ones. */
 	foreach(cell, sessions)
 	{
 		RemoteSession *session = lfirst(cell);
 
 		if (session->mapping == mapping->umid &&
-			(!session->outdated || session->nsnapshots > 0))
+			(!session->outdated || session->nsnapshots > 0 || session->transaction))
 			found = session;
 	}
 	if (!found)
@@ -208,7 +212,7 @@ typedef enum Readiness
 static Readiness
 readiness(const RemoteConn *conn, const RemoteSnapshot *snapshot)
 {
-	if (conn->snapshot && conn->snapshot->in_transaction)
+	if (conn->transaction)
 		return UNUSABLE;
 	if (conn->stream)
 		return NEEDS_SPILL;
@@ -225,17 +229,6 @@ choose_conn(RemoteSession *session, RemoteSnapshot *snapshot)
 	Readiness	best_readiness = UNUSABLE;
 	int			count = 0;
 	dlist_mutable_iter iter;
-
-	if (snapshot && snapshot->in_transaction)
-	{
-		if (!snapshot->holder)
-			ereport(ERROR,
-					errcode(ERRCODE_CONNECTION_FAILURE),
-					errmsg("lost the connection that held the snapshot of server \"%s\"",
-						   session->options.server_name),
-					errhint("Start a new transaction."));
-		return snapshot->holder;
-	}
 
 	dlist_foreach_modify(iter, &session->conns)
 	{
@@ -257,19 +250,30 @@ choose_conn(RemoteSession *session, RemoteSnapshot *snapshot)
 	return best_readiness > NEEDS_LOGIN && count < MAX_CONNECTIONS ? NULL : best;
 }
 
+static RemoteConn *
+claim_transaction_conn(RemoteTransaction *transaction)
+{
+	if (transaction->command_level != 0)
+		transaction_settle(transaction);
+	if (!transaction->conn)
+		raise_transaction_lost(transaction->session);
+	return transaction->conn;
+}
+
 /*
- * Run a read on a connection at the snapshot, or in the present if that is
- * NULL.  Return the connection, or NULL and the error.  The caller must then
- * raise any deferred interrupt.
+ * Run the action on a connection for the route.  Return the connection, or NULL
+ * and the error.  The caller must then raise any deferred interrupt.
  */
 RemoteConn *
-pool_run(RemoteSession *session, RemoteSnapshot *snapshot, ConnAction action,
-		 void *arg, RemoteError *error)
+pool_run(RemoteSession *session, Route route, ConnAction action, void *arg,
+		 RemoteError *error)
 {
 	for (;;)
 	{
-		RemoteConn *conn = choose_conn(session, snapshot);
-		bool		was_idle = conn != NULL;
+		RemoteConn *conn = route.transaction ? claim_transaction_conn(route.transaction) :
+			choose_conn(session, route.snapshot);
+		bool		may_retry = conn && !route.transaction;
+		TimestampTz start;
 
 		if (conn && conn->stream)
 		{
@@ -279,13 +283,19 @@ pool_run(RemoteSession *session, RemoteSnapshot *snapshot, ConnAction action,
 		if (!conn)
 			conn = open_conn(session);
 
-		if (conn_collect_reply(conn) && conn_use_snapshot(conn, snapshot) &&
-			!deferred_interrupt && action(conn, arg))
+		start = GetCurrentTimestamp();
+		if (conn_collect_reply(conn) && conn_use_snapshot(conn, route.snapshot) &&
+			conn_finish_rollback(conn) && !deferred_interrupt && action(conn, arg))
 			return conn;
 
-		/* A connection can die unnoticed while it is idle: take another. */
+		/*
+		 * A connection that died while idle fails at once: take another.  A
+		 * query that ran for a while may have been killed for good reason.
+		 */
 		*error = conn->error;
-		if (!was_idle || conn->mysql || deferred_interrupt)
+		if (!may_retry || conn->mysql || deferred_interrupt ||
+			TimestampDifferenceExceeds(start, GetCurrentTimestamp(),
+									   IDLE_DEATH_MS + conn->login_ms))
 			return NULL;
 	}
 }

@@ -30,12 +30,15 @@
 
 #define ER_INSECURE_TRANSPORT 3159
 
-typedef struct RemoteError
+/* After an interrupt, knowing how a COMMIT ended is worth this much delay. */
+#define COMMIT_PATIENCE_MS 2000
+
+typedef enum ReplyState
 {
-	unsigned int code;			/* 0 for none */
-	char		sqlstate[SQLSTATE_LENGTH + 1];
-	char		message[MYSQL_ERRMSG_SIZE];
-} RemoteError;
+	REPLY_UNREAD,
+	REPLY_OK,
+	REPLY_FAILED,
+} ReplyState;
 
 typedef struct RemoteConn
 {
@@ -49,6 +52,7 @@ typedef struct RemoteConn
 
 	/* The server's side of it */
 	RemoteSnapshot *snapshot;	/* what it reads at, or NULL for the present */
+	RemoteTransaction *transaction; /* which has it to itself */
 	bool		owes_reply;		/* to a command that nobody waited for */
 	dlist_head	statements;		/* prepared; the last used comes first */
 	int			nstatements;
@@ -60,6 +64,12 @@ typedef struct RemoteConn
 	bool		keep_stmt;
 	int			row_waits;		/* how often its rows have kept us waiting */
 	RemoteStream *stream;		/* who is reading its rows */
+	bool		committing;		/* so it must not be killed */
+	const StringInfoData *file; /* for LOAD DATA, until it is all sent */
+	int			file_position;
+	int			suspended;		/* what libmariadb waits for, as MYSQL_WAIT_* */
+	ReplyState	reply;
+	bool		has_own_stack;	/* which libmariadb needs to suspend a call */
 	TimestampTz kill_at;		/* when to stop it, or 0 */
 	TimestampTz give_up_at;		/* when to stop waiting, or 0 */
 } RemoteConn;
@@ -77,6 +87,8 @@ struct RemoteSession
 	dlist_head	conns;
 	int			next_host;
 	int			nsnapshots;
+	RemoteTransaction *transaction; /* the one that ends with PostgreSQL's */
+	CommandId	committed_at;	/* first to commit apart from it, if any */
 };
 
 struct RemoteSnapshot
@@ -88,9 +100,38 @@ struct RemoteSnapshot
 	ResourceOwner keeper;		/* the portal it is kept for, if borrowed */
 	int			nstreams;
 	uint64		tso;			/* where connections share it, else 0 */
-	bool		in_transaction; /* or a remote transaction holds it, ... */
-	RemoteConn *holder;			/* ... on this connection, unless lost */
+	RemoteTransaction *transaction; /* or where all its reads must run */
 };
+
+struct RemoteTransaction
+{
+	dlist_node	node;
+	RemoteSession *session;
+	RemoteConn *conn;			/* NULL once it is lost or committed */
+	int			level;			/* whose abort ends it; 0 if a snapshot does */
+	int			command_level;	/* that sent the command in flight, else 0 */
+
+	/* If it is the session's own */
+	uint64		start_tso;		/* from REPEATABLE READ up */
+	CommandId	first_write;	/* or InvalidCommandId; a lock counts */
+	List	   *savepoints;		/* the nesting level of each */
+	int			rollback_to;	/* savepoint that the next use returns to */
+	List	   *writers;
+};
+
+typedef enum BeginKind
+{
+	BEGIN_SNAPSHOT,				/* conflicts are found at COMMIT */
+	BEGIN_LOCKING,				/* each query reads the latest rows */
+	BEGIN_LOCKING_ONE_SNAPSHOT, /* only writes do */
+} BeginKind;
+
+/* Where a query runs */
+typedef struct Route
+{
+	RemoteTransaction *transaction; /* or NULL for any free connection */
+	RemoteSnapshot *snapshot;	/* or NULL for the present */
+} Route;
 
 struct RemoteStream
 {
@@ -98,6 +139,9 @@ struct RemoteStream
 	MemoryContext context;
 	ResourceOwner owner;
 	RemoteSnapshot *snapshot;
+	Snapshot	local;
+	bool		locks_rows;
+	RemoteTransaction *transaction; /* if its reader has chosen one */
 	RemoteConn *conn;			/* while rows are arriving */
 	RemoteField *fields;
 	RemoteError error;			/* due after the last row */
@@ -112,9 +156,9 @@ typedef bool (*ConnAction) (RemoteConn *conn, void *arg);
 extern void cleanup_at_exit(void);
 
 /* pool.c */
-extern RemoteConn *pool_run(RemoteSession *session, RemoteSnapshot *snapshot,
+extern RemoteConn *pool_run(RemoteSession *session, Route route,
 							ConnAction action, void *arg, RemoteError *error);
-extern void pool_retire_outdated(void);
+extern void pool_end_transaction(void);
 extern void pool_close_all(void);
 extern void pool_init(void);
 
@@ -133,15 +177,34 @@ extern void conn_kill_query(RemoteConn *conn);
 extern void conn_limit_wait(RemoteConn *conn);
 extern void conn_end_query(RemoteConn *conn);
 extern void raise_deferred_interrupt(void);
+extern bool wait_was_cut_short(void);
 
 /* snapshot.c */
 extern RemoteSnapshot *snapshot_join(RemoteSession *session, Snapshot local);
 extern void snapshot_leave(RemoteSnapshot *snapshot);
-extern RemoteSnapshot *snapshot_for_query(RemoteSnapshot *snapshot,
-										  bool only_query);
+extern Route snapshot_route(RemoteSnapshot *snapshot, bool only_query);
+extern bool session_shares_snapshots(RemoteSession *session);
 extern bool conn_use_snapshot(RemoteConn *conn, RemoteSnapshot *snapshot);
 extern void snapshots_release_kept_for(ResourceOwner owner);
 extern void snapshots_release_all(void);
+
+/* transaction.c */
+extern RemoteTransaction *transaction_begin(RemoteSession *session, BeginKind kind, int level);
+extern RemoteTransaction *transaction_of_session(RemoteSession *session);
+extern void transaction_end(RemoteTransaction *transaction);
+extern void transaction_settle(RemoteTransaction *transaction);
+extern void transaction_settle_before(RemoteTransaction *transaction, CommandId command);
+extern bool conn_finish_rollback(RemoteConn *conn);
+extern void check_not_committed_apart(const RemoteSession *session, CommandId command);
+extern void transactions_end_level(int level, bool is_commit);
+extern void transactions_commit(void);
+extern void transactions_refuse_prepare(void);
+pg_noreturn extern void raise_transaction_lost(const RemoteSession *session);
+
+/* command.c */
+extern void conn_guard_files(RemoteConn *conn);
+extern bool conn_has_hung_up(RemoteConn *conn);
+extern void transaction_abandon_command(RemoteTransaction *transaction);
 
 /* statement.c */
 extern bool conn_execute(RemoteConn *conn, const RemoteQuery *query);
@@ -152,6 +215,7 @@ extern void conn_forget_statements(RemoteConn *conn);
 
 /* stream.c */
 extern void stream_spill(RemoteStream *stream);
+extern void stream_break(RemoteStream *stream);
 extern void streams_release(ResourceOwner owner);
 
 /* query.c */
@@ -165,8 +229,6 @@ extern bool conn_fail(RemoteConn *conn, MYSQL_STMT *stmt);
 extern bool conn_fail_with(RemoteConn *conn, unsigned int code,
 						   const char *message);
 extern bool error_is_disconnect(const RemoteError *error);
-pg_noreturn extern void raise_remote_error(const RemoteSession *session,
-										   const RemoteError *error);
 pg_noreturn extern void raise_login_error(const RemoteSession *session,
 										  const RemoteHost *host,
 										  const RemoteError *error);

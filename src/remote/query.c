@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "private.h"
 
 typedef struct TextQuery
@@ -14,6 +15,8 @@ typedef struct TextQuery
 	const char *sql;
 	RemoteResult *result;
 } TextQuery;
+
+char		remote_no_value[] = "";
 
 static RemoteResult *
 copy_result(MYSQL_RES *source)
@@ -27,7 +30,15 @@ copy_result(MYSQL_RES *source)
 	result->ncolumns = mysql_num_fields(source);
 	result->names = palloc(result->ncolumns * sizeof(char *));
 	for (int i = 0; i < result->ncolumns; i++)
-		result->names[i] = pstrdup(mysql_fetch_field_direct(source, i)->name);
+	{
+		MYSQL_FIELD *field = mysql_fetch_field_direct(source, i);
+		uint64		traits[] = {field->type, field->length, field->decimals, field->flags,
+		hash_bytes((unsigned char *) field->name, field->name_length)};
+
+		result->names[i] = pstrdup(field->name);
+		result->signature = hash_bytes_extended((unsigned char *) traits, sizeof(traits),
+												result->signature);
+	}
 
 	while ((values = mysql_fetch_row(source)) != NULL)
 	{
@@ -76,10 +87,10 @@ conn_query(RemoteConn *conn, const char *sql, RemoteResult **result)
 void
 conn_send(RemoteConn *conn, const char *sql)
 {
-	Assert(!conn->owes_reply);
 	active_conn = conn;
 	conn_limit_wait(conn);
-	conn->owes_reply = mysql_send_query(conn->mysql, sql, strlen(sql)) == 0;
+	conn->owes_reply = conn_collect_reply(conn) &&
+		mysql_send_query(conn->mysql, sql, strlen(sql)) == 0;
 	conn_end_query(conn);
 	if (!conn->owes_reply)
 		conn_close(conn);
@@ -109,27 +120,29 @@ run_text_query(RemoteConn *conn, void *arg)
 }
 
 static RemoteResult *
-query_at(RemoteSession *session, RemoteSnapshot *snapshot, const char *sql,
-		 RemoteError *error)
+query_on(RemoteSession *session, Route route, const char *sql, bool must_succeed)
 {
 	TextQuery	query = {sql, NULL};
+	RemoteError error;
 
-	pool_run(session, snapshot ? snapshot_for_query(snapshot, false) : NULL,
-			 run_text_query, &query, error);
+	pool_run(session, route, run_text_query, &query, &error);
 	raise_deferred_interrupt();
+	if (!query.result && (must_succeed || error_is_disconnect(&error)))
+		remote_raise(session, &error, NULL);
 	return query.result;
+}
+
+static Route
+route_at(RemoteSnapshot *snapshot)
+{
+	return snapshot ? snapshot_route(snapshot, false) : (Route) {0};
 }
 
 /* Run a query at the snapshot, or in the present if there is none. */
 RemoteResult *
 remote_query(RemoteSession *session, RemoteSnapshot *snapshot, const char *sql)
 {
-	RemoteError error;
-	RemoteResult *result = query_at(session, snapshot, sql, &error);
-
-	if (!result)
-		raise_remote_error(session, &error);
-	return result;
+	return query_on(session, route_at(snapshot), sql, true);
 }
 
 /* The same, but return NULL if the server refuses the query. */
@@ -137,20 +150,21 @@ RemoteResult *
 remote_try_query(RemoteSession *session, RemoteSnapshot *snapshot,
 				 const char *sql)
 {
-	RemoteError error;
-	RemoteResult *result = query_at(session, snapshot, sql, &error);
-
-	if (!result && error_is_disconnect(&error))
-		raise_remote_error(session, &error);
-	return result;
+	return query_on(session, route_at(snapshot), sql, false);
 }
 
-/* A row's value by column name; empty if it is NULL or there is no such column */
+RemoteResult *
+remote_try_query_in(RemoteTransaction *transaction, const char *sql)
+{
+	return query_on(transaction->session, (Route) {transaction}, sql, false);
+}
+
+/* A row's value by column name; remote_no_value if it is NULL or missing */
 char *
 remote_result_value(const RemoteResult *result, char **row, const char *name)
 {
 	for (int i = 0; i < result->ncolumns; i++)
 		if (row[i] && pg_strcasecmp(result->names[i], name) == 0)
 			return row[i];
-	return "";
+	return remote_no_value;
 }

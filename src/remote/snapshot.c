@@ -42,9 +42,10 @@ release_snapshot(RemoteSnapshot *snapshot)
 			continue;
 		conn->snapshot = NULL;
 		if (!proc_exit_inprogress)
-			conn_send(conn, snapshot->in_transaction ? "ROLLBACK" :
-					  "SET tidb_snapshot = ''");
+			conn_send(conn, "SET tidb_snapshot = ''");
 	}
+	if (snapshot->transaction && snapshot->transaction->level == 0)
+		transaction_end(snapshot->transaction);
 
 	if (snapshot->keeper)
 		UnregisterSnapshotFromOwner(snapshot->local, TopTransactionResourceOwner);
@@ -75,6 +76,18 @@ release_unused_snapshots(void)
 	}
 }
 
+static RemoteSnapshot *
+make_snapshot(RemoteSession *session, Snapshot local)
+{
+	RemoteSnapshot *snapshot = MemoryContextAllocZero(TopMemoryContext, sizeof(RemoteSnapshot));
+
+	snapshot->session = session;
+	snapshot->local = local;
+	session->nsnapshots++;
+	dlist_push_tail(&snapshots, &snapshot->node);
+	return snapshot;
+}
+
 /* Count one more stream of the snapshot that goes with the local one. */
 RemoteSnapshot *
 snapshot_join(RemoteSession *session, Snapshot local)
@@ -96,9 +109,7 @@ snapshot_join(RemoteSession *session, Snapshot local)
 		}
 	}
 
-	snapshot = MemoryContextAllocZero(TopMemoryContext, sizeof(RemoteSnapshot));
-	snapshot->session = session;
-	snapshot->local = local;
+	snapshot = make_snapshot(session, local);
 	snapshot->nstreams = 1;
 
 	/*
@@ -112,8 +123,6 @@ snapshot_join(RemoteSession *session, Snapshot local)
 		snapshot->keeper = ActivePortal->resowner ? ActivePortal->resowner :
 			TopTransactionResourceOwner;
 	}
-	session->nsnapshots++;
-	dlist_push_head(&snapshots, &snapshot->node);
 	return snapshot;
 }
 
@@ -172,89 +181,108 @@ conn_use_snapshot(RemoteConn *conn, RemoteSnapshot *snapshot)
 	return true;
 }
 
-/* Set the connection to TiDB's current timestamp.  Return that, or 0. */
-static uint64
-take_timestamp(RemoteConn *conn)
-{
-	RemoteResult *status;
-	uint64		tso;
-
-	if (!conn_query(conn, "SHOW MASTER STATUS", &status) || status->rows == NIL)
-		return 0;
-	tso = strtou64(remote_result_value(status, linitial(status->rows), "Position"),
-				   NULL, 10);
-	return tso != 0 && set_tidb_snapshot(conn, tso) ? tso : 0;
-}
-
+/* Set the connection to TiDB's current timestamp, as the snapshot's. */
 static bool
-take_snapshot(RemoteConn *conn, void *arg)
+take_timestamp(RemoteConn *conn, void *arg)
 {
 	RemoteSnapshot *snapshot = arg;
+	RemoteResult *status;
+	uint64		tso = 0;
 
-	if (conn->session->dialect.is_tidb)
-		snapshot->tso = take_timestamp(conn);
-	if (snapshot->tso == 0)
-	{
-		if (!conn->mysql || deferred_interrupt ||
-			!conn_query(conn, "START TRANSACTION WITH CONSISTENT SNAPSHOT", NULL))
-		{
-			if (deferred_interrupt)
-				conn_close(conn);
-			return false;
-		}
-		snapshot->in_transaction = true;
-		snapshot->holder = conn;
-	}
+	if (!conn_query(conn, "SHOW MASTER STATUS", &status))
+		return false;
+	if (status->rows != NIL)
+		tso = strtou64(remote_result_value(status, linitial(status->rows), "Position"), NULL, 10);
+	if (tso == 0)
+		return conn_fail_with(conn, ER_UNKNOWN_ERROR, "the server gave no timestamp");
+	if (!set_tidb_snapshot(conn, tso))
+		return false;
+
+	snapshot->tso = tso;
 	conn->snapshot = snapshot;
+	conn->session->dialect.shares_snapshots = true;
 	return true;
 }
 
-/*
- * Return what a query must read at: the snapshot, taken by now, or NULL if the
- * present will do.
- */
-RemoteSnapshot *
-snapshot_for_query(RemoteSnapshot *snapshot, bool only_query)
+static void
+try_to_take_timestamp(RemoteSnapshot *snapshot)
 {
 	RemoteSession *session = snapshot->session;
 	RemoteError error;
 
-	if (snapshot->tso != 0 || snapshot->in_transaction)
-		return snapshot;
-	if (!session->options.use_snapshots)
-		return NULL;
-
-	if (IsParallelWorker())
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_TRANSACTION_STATE),
-				errmsg("cannot read from server \"%s\" in a parallel worker outside a parallel scan",
-					   session->options.server_name),
-				errhint("Mark functions that read foreign tables PARALLEL RESTRICTED."));
-
-	if (only_query && snapshot->nstreams == 1 && snapshot->local &&
-		!snapshot->keeper)
-		return NULL;
-
-	if (!pool_run(session, NULL, take_snapshot, snapshot, &error))
-		raise_remote_error(session, &error);
+	if (remote_dialect(session)->is_tidb &&
+		!pool_run(session, (Route) {0}, take_timestamp, snapshot, &error) &&
+		error_is_disconnect(&error))
+		remote_raise(session, &error, NULL);
 	raise_deferred_interrupt();
-	return snapshot;
+}
+
+/* TiDB refuses tidb_snapshot until it has recorded a garbage collection. */
+bool
+session_shares_snapshots(RemoteSession *session)
+{
+	if (!session->dialect.shares_snapshots)
+	{
+		RemoteSnapshot *trial = make_snapshot(session, NULL);
+
+		PG_TRY();
+		{
+			try_to_take_timestamp(trial);
+		}
+		PG_FINALLY();
+		{
+			release_snapshot(trial);
+		}
+		PG_END_TRY();
+	}
+	return session->dialect.shares_snapshots;
+}
+
+static void
+take_snapshot(RemoteSnapshot *snapshot)
+{
+	RemoteSession *session = snapshot->session;
+
+	/* Any writes to come must read this snapshot too. */
+	if (!snapshot->local && (!XactReadOnly || session->transaction))
+	{
+		RemoteTransaction *transaction = transaction_of_session(session);
+
+		if (session_shares_snapshots(session))
+			snapshot->tso = transaction->start_tso;
+		if (snapshot->tso == 0)
+			snapshot->transaction = transaction;
+		return;
+	}
+
+	try_to_take_timestamp(snapshot);
+	if (snapshot->tso == 0)
+		snapshot->transaction = transaction_begin(session, BEGIN_SNAPSHOT, 0);
 }
 
 /*
- * Take the snapshot, and give what workers need to join it.  Return false if
- * they cannot.
+ * Where to read at the snapshot, which is taken if need be.  For only_query, see
+ * remote_stream_start().
  */
-bool
-remote_snapshot_export(RemoteSnapshot *snapshot, uint64 *tso)
+Route
+snapshot_route(RemoteSnapshot *snapshot, bool only_query)
 {
-	snapshot_for_query(snapshot, false);
-	*tso = snapshot->tso;
-	return !snapshot->in_transaction;
-}
+	RemoteSession *session = snapshot->session;
 
-void
-remote_snapshot_import(RemoteSnapshot *snapshot, uint64 tso)
-{
-	snapshot->tso = tso;
+	if (!session->options.use_snapshots)
+		return (Route) {0};
+
+	if (snapshot->tso == 0 && !snapshot->transaction)
+	{
+		if (IsParallelWorker())
+			ereport(ERROR,
+					errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+					errmsg("cannot read from server \"%s\" in a parallel worker outside a parallel scan",
+						   session->options.server_name),
+					errhint("Mark functions that read foreign tables PARALLEL RESTRICTED."));
+		if (only_query && snapshot->nstreams == 1 && snapshot->local && !snapshot->keeper)
+			return (Route) {0};
+		take_snapshot(snapshot);
+	}
+	return (Route) {snapshot->transaction, snapshot->transaction ? NULL : snapshot};
 }

@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
@@ -34,6 +35,9 @@ remote_stream_open(RemoteSession *session, Snapshot local_snapshot)
 
 	stream->context = context;
 	stream->owner = CurrentResourceOwner;
+	stream->local = local_snapshot;
+	if (session->transaction)
+		transaction_settle_before(session->transaction, local_snapshot->curcid);
 	stream->snapshot = snapshot_join(session, local_snapshot);
 
 	/* An abort frees the executor's memory before it releases resources. */
@@ -46,6 +50,85 @@ RemoteSnapshot *
 remote_stream_snapshot(RemoteStream *stream)
 {
 	return stream->snapshot;
+}
+
+/* Does a write of an earlier statement lie in the session's transaction? */
+static bool
+must_see_writes(const RemoteStream *stream)
+{
+	RemoteTransaction *transaction = stream->snapshot->session->transaction;
+
+	return transaction && transaction->first_write < stream->local->curcid;
+}
+
+static Route
+stream_route(RemoteStream *stream, bool only_query)
+{
+	RemoteSession *session = stream->snapshot->session;
+	Route		route = {session->transaction};
+
+	if (stream->transaction)
+		return (Route) {stream->transaction};
+	if (stream->locks_rows)
+		return (Route) {remote_transaction(session)};
+	check_not_committed_apart(session, stream->local->curcid);
+	if (!must_see_writes(stream))
+		return snapshot_route(stream->snapshot, only_query);
+
+	/* TiDB lays a transaction's writes over any snapshot that it is set to. */
+	if (!IsolationUsesXactSnapshot() && session->dialect.shares_snapshots)
+		route.snapshot = snapshot_route(stream->snapshot, only_query).snapshot;
+	return route;
+}
+
+/*
+ * Take the stream's snapshot, and give what workers need to join it.  Return
+ * false if they cannot see what it must.
+ */
+bool
+remote_stream_export(RemoteStream *stream, uint64 *tso)
+{
+	Route		route = stream_route(stream, false);
+
+	*tso = stream->snapshot->tso;
+	return route.transaction == NULL;
+}
+
+void
+remote_stream_import(RemoteStream *stream, uint64 tso)
+{
+	stream->snapshot->tso = tso;
+}
+
+/* Its queries will take locks, so they belong in the session's transaction. */
+void
+remote_stream_lock_rows(RemoteStream *stream)
+{
+	stream->locks_rows = true;
+}
+
+void
+remote_stream_read_in(RemoteStream *stream, RemoteTransaction *transaction)
+{
+	stream->transaction = transaction;
+}
+
+/* Would the statement's scans meet the rows that it writes itself? */
+bool
+remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot)
+{
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &open_streams)
+	{
+		RemoteStream *stream = dlist_container(RemoteStream, node, iter.cur);
+
+		if (stream->snapshot->session == session && stream->local == local_snapshot &&
+			(stream->locks_rows || must_see_writes(stream) ||
+			 (IsolationUsesXactSnapshot() && !session_shares_snapshots(session))))
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -78,8 +161,7 @@ remote_stream_start(RemoteStream *stream, const RemoteQuery *query,
 	int			nfields;
 
 	remote_stream_stop(stream);
-	stream->conn = pool_run(session,
-							snapshot_for_query(stream->snapshot, only_query),
+	stream->conn = pool_run(session, stream_route(stream, only_query),
 							execute_query, unconstify(RemoteQuery *, query),
 							&stream->error);
 	if (stream->conn)
@@ -124,7 +206,7 @@ remote_stream_was_refused(RemoteStream *stream)
 void
 remote_stream_raise(RemoteStream *stream)
 {
-	raise_remote_error(stream->snapshot->session, &stream->error);
+	remote_raise(stream->snapshot->session, &stream->error, NULL);
 }
 
 const RemoteField *
@@ -243,6 +325,14 @@ stream_spill(RemoteStream *stream)
 	raise_deferred_interrupt();
 }
 
+/* End the stream's result in an error, as its transaction is no more. */
+void
+stream_break(RemoteStream *stream)
+{
+	conn_fail_with(stream->conn, CR_SERVER_LOST, "its remote transaction was rolled back");
+	detach_conn(stream);
+}
+
 static void
 abandon_result(RemoteStream *stream)
 {
@@ -288,6 +378,16 @@ remote_stream_close(RemoteStream *stream)
 	release_stream(stream);
 }
 
+static bool
+belongs_to(const RemoteStream *stream, ResourceOwner owner)
+{
+	ResourceOwner ancestor = stream->owner;
+
+	while (ancestor && ancestor != owner)
+		ancestor = ResourceOwnerGetParent(ancestor);
+	return ancestor == owner;
+}
+
 /*
  * Close the streams that an error left to this owner, or all if it is NULL.
  * The owner closes their spill files itself.
@@ -301,7 +401,7 @@ streams_release(ResourceOwner owner)
 	{
 		RemoteStream *stream = dlist_container(RemoteStream, node, iter.cur);
 
-		if (owner && stream->owner != owner)
+		if (!belongs_to(stream, owner))
 			continue;
 		HOLD_INTERRUPTS();
 		abandon_result(stream);

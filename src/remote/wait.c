@@ -36,6 +36,8 @@ RemoteConn *active_conn;
 
 ErrorData  *deferred_interrupt;
 
+static bool in_interrupt;
+
 /* Stop waiting once a server this far away should long have answered. */
 void
 conn_limit_wait(RemoteConn *conn)
@@ -71,8 +73,7 @@ conn_kill_query(RemoteConn *conn)
 	active_conn = conn;
 	if (!answered && GetCurrentTimestamp() >= deadline)
 		conn->give_up_at = deadline;
-	else if (!conn->snapshot || conn->snapshot->holder != conn ||
-			 deferred_interrupt || !INTERRUPTS_CAN_BE_PROCESSED())
+	else if (!conn->transaction || deferred_interrupt || !INTERRUPTS_CAN_BE_PROCESSED())
 		conn_limit_wait(conn);
 }
 
@@ -91,6 +92,7 @@ conn_end_query(RemoteConn *conn)
 {
 	conn->running = false;
 	conn->row_waits = 0;
+	conn->committing = false;
 	conn->killed = false;
 	conn->kill_at = 0;
 	conn->give_up_at = 0;
@@ -101,8 +103,12 @@ defer_interrupts(void)
 {
 	MemoryContext context = CurrentMemoryContext;
 
+	in_interrupt = true;
 	PG_TRY();
 	{
+		/* The error gets its context when it is raised for good. */
+		if (!ProcDiePending)
+			error_context_stack = NULL;
 		CHECK_FOR_INTERRUPTS();
 	}
 	PG_CATCH();
@@ -113,6 +119,14 @@ defer_interrupts(void)
 		FlushErrorState();
 	}
 	PG_END_TRY();
+	in_interrupt = false;
+}
+
+/* Has a FATAL error left libmariadb in the middle of a call? */
+bool
+wait_was_cut_short(void)
+{
+	return in_interrupt;
 }
 
 void
@@ -123,7 +137,7 @@ raise_deferred_interrupt(void)
 	if (error)
 	{
 		deferred_interrupt = NULL;
-		ReThrowError(error);
+		ThrowErrorData(error);
 	}
 }
 
@@ -165,7 +179,10 @@ wait_for_socket(my_socket sock, my_bool is_read, int timeout)
 			INTERRUPTS_CAN_BE_PROCESSED())
 		{
 			defer_interrupts();
-			if (deferred_interrupt && !conn->running)
+			if (deferred_interrupt && conn->committing)
+				conn->give_up_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+															   COMMIT_PATIENCE_MS);
+			else if (deferred_interrupt && !conn->running)
 				conn->give_up_at = GetCurrentTimestamp();
 			else if (deferred_interrupt)
 				conn_kill_query(conn);

@@ -42,7 +42,7 @@ start_sample(Relation relation, TidbTable *table, RemoteStream *stream, double f
 		scan_attnums(relation, bms_make_singleton(0 - FirstLowInvalidHeapAttributeNumber)),
 		table->null_zero_dates
 	};
-	ScanQuery  *scan = deparse_scan(&deparser, target.attnums,
+	ScanQuery  *scan = deparse_scan(&deparser, target.attnums, NIL,
 									fraction < 1 ? psprintf("RAND() < %e", fraction) : NULL);
 	RemoteQuery query = scan_query_for_range(scan, table, SPLIT_NONE, "");
 

@@ -25,6 +25,9 @@ tidbExplainForeignScan(ForeignScanState *node, ExplainState *es)
 {
 	TidbScan   *scan = node->fdw_state;
 
+	if (scan->target && scan->target->is_replaced)
+		return;
+
 	/* If no query was run, the values of parameters may never have been set. */
 	if (!scan->query)
 	{

@@ -61,7 +61,7 @@ tidbEstimateDSMForeignScan(ForeignScanState *node, ParallelContext *pcxt)
 	Size		size = offsetof(SharedScan, ranges);
 	ListCell   *cell;
 
-	scan->leader_only = !remote_snapshot_export(snapshot, &scan->tso);
+	scan->leader_only = !remote_stream_export(scan->stream, &scan->tso);
 	if (scan->leader_only)
 		scan->splits = (TableSplits) {SPLIT_NONE, list_make1("")};
 	else if (scan->splits.ranges == NIL)
@@ -111,7 +111,7 @@ tidbInitializeWorkerForeignScan(ForeignScanState *node, shm_toc *toc, void *coor
 
 	scan->shared = coordinate;
 	scan->splits.source = scan->shared->source;
-	remote_snapshot_import(remote_stream_snapshot(scan->stream), scan->shared->tso);
+	remote_stream_import(scan->stream, scan->shared->tso);
 }
 
 /* The shared memory is about to go: the leader takes back the counters. */

@@ -28,6 +28,7 @@ typedef struct TidbScan
 	TidbTable  *table;
 	RemoteStream *stream;		/* NULL if the plan is only explained */
 	TupleTableSlot *slot;
+	ScanTarget *target;			/* if its rows are to be changed */
 	List	   *operands;		/* query.c's compiled expressions */
 
 	/* The query for this pass's operands; NULL until it is written */
@@ -55,6 +56,10 @@ typedef struct TidbScan
 /* query.c */
 extern void write_scan_query(TidbScan *scan, const TableDescription *description);
 extern TableSplits split_scan(TidbScan *scan, RemoteSnapshot *snapshot, int processes);
+
+/* target.c */
+extern ItemPointerData remember_row_key(TidbScan *scan, const RemoteRow *row);
+extern void forget_row_keys(ScanTarget *target);
 
 /* once.c */
 extern bool scan_runs_once(ForeignScanState *node);

@@ -37,6 +37,18 @@ scan_attnums(Relation relation, const Bitmapset *used)
 	return attnums;
 }
 
+/* The columns that the plan needs, and those of the clauses that it pushes */
+List *
+scan_read_attnums(ForeignScanState *node)
+{
+	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
+	Bitmapset  *used = NULL;
+
+	pull_varattnos((Node *) plan->fdw_recheck_quals, plan->scan.scanrelid, &used);
+	return list_union_int(list_nth(plan->fdw_private, SCAN_PRIVATE_ATTNUMS),
+						  scan_attnums(node->ss.ss_currentRelation, used));
+}
+
 static ExprState *
 compiled_operand(TidbScan *scan, Expr *operand)
 {
@@ -74,10 +86,27 @@ evaluate_operand(Expr *operand, void *arg)
 }
 
 static Deparser
-scan_deparser(TidbScan *scan, const TableDescription *description)
+make_deparser(TidbScan *scan, const TableDescription *description)
 {
 	return (Deparser) {scan->table, description, scan->plan->scan.scanrelid,
 	scan->stream ? evaluate_operand : NULL, scan};
+}
+
+/* For writing SQL with the values that the scan's operands now have */
+Deparser
+scan_deparser(ForeignScanState *node, const TableDescription *description)
+{
+	return make_deparser(node->fdw_state, description);
+}
+
+static const char *
+lock_clause(const TidbScan *scan)
+{
+	char	   *clause = strVal(list_nth(scan->plan->fdw_private, SCAN_PRIVATE_LOCK));
+
+	if (scan->target && scan->target->lock_rows)
+		return "FOR UPDATE";
+	return clause[0] ? clause : NULL;
 }
 
 /* LIMIT plus OFFSET, or -1.  What is wrong with them is the Limit node's to say. */
@@ -120,20 +149,15 @@ write_scan_query(TidbScan *scan, const TableDescription *description)
 	MemoryContextReset(scan->query_context);
 	old = MemoryContextSwitchTo(scan->query_context);
 
-	deparser = scan_deparser(scan, description);
+	deparser = make_deparser(scan, description);
 	filter = deparse_filters(&deparser, clauses, &all_written);
 	scan->recheck = !all_written;
-	scan->attnums = scan->plan->fdw_private;
-	if (scan->recheck)
-	{
-		Bitmapset  *used = NULL;
+	scan->attnums = scan->recheck ? scan_read_attnums(scan->node) :
+		list_nth(scan->plan->fdw_private, SCAN_PRIVATE_ATTNUMS);
 
-		pull_varattnos((Node *) clauses, scan->plan->scan.scanrelid, &used);
-		scan->attnums = list_union_int(scan->attnums,
-									   scan_attnums(scan->node->ss.ss_currentRelation, used));
-	}
-
-	scan->query = deparse_scan(&deparser, scan->attnums, filter);
+	scan->query = deparse_scan(&deparser, scan->attnums,
+							   scan->target ? scan->target->key_outputs : NIL, filter);
+	scan->query->lock = lock_clause(scan);
 	scan->query->limit = scan->recheck ? -1 : rows_wanted(scan);
 	scan->query->plan_anew = scan->plan->scan.plan.plan_rows > PLAN_ANEW_ROWS;
 	MemoryContextSwitchTo(old);
@@ -158,7 +182,7 @@ mentions_only(TidbScan *scan, const TableDescription *description, Expr *clause,
 static char *
 key_condition(TidbScan *scan, const TableDescription *description)
 {
-	Deparser	deparser = scan_deparser(scan, description);
+	Deparser	deparser = make_deparser(scan, description);
 	List	   *clauses = NIL;
 	char	   *condition;
 	bool		all_written;

@@ -69,6 +69,8 @@ start_range(TidbScan *scan, const char *range)
 
 	if (!scan->query)
 		write_scan_query(scan, NULL);
+	if (scan->query->lock)
+		remote_stream_lock_rows(scan->stream);
 
 	/* Until the filter and the table agree, each pass trusts one thing less. */
 	for (;;)
@@ -106,6 +108,13 @@ start_next_range(TidbScan *scan)
 	const char *range = scan->shared ? claim_shared_range(scan) : scan->started ? NULL : "";
 
 	scan->started = true;
+	if (scan->target && !scan->target->started)
+	{
+		scan->target->started = true;
+		scan->target->is_replaced = scan->target->start(scan->target->arg);
+	}
+	if (scan->target && scan->target->is_replaced)
+		return false;
 	if (range)
 		start_range(scan, range);
 	return range != NULL;
@@ -132,6 +141,8 @@ tidbIterateForeignScan(ForeignScanState *node)
 		{
 			scan->counters.rows++;
 			scan->counters.bytes += row.end - row.data;
+			if (unlikely(scan->target != NULL))
+				slot->tts_tid = remember_row_key(scan, &row);
 			decode_row(scan->decoder, &row, slot->tts_values, slot->tts_isnull);
 			ExecStoreVirtualTuple(slot);
 
@@ -161,6 +172,8 @@ tidbEndForeignScan(ForeignScanState *node)
 {
 	TidbScan   *scan = node->fdw_state;
 
+	if (scan->target)
+		forget_row_keys(scan->target);
 	if (scan->stream)
 		remote_stream_close(scan->stream);
 }

@@ -40,7 +40,7 @@ is_integer_type(Oid type)
 }
 
 /* A value that may be long or hold any bytes, made fit for a message */
-static char *
+char *
 shown_value(const char *data, Size length)
 {
 	StringInfoData shown;
@@ -123,9 +123,9 @@ append_clock(StringInfo text, int64 usecs, int scale)
 
 /* BIT comes as bytes, the most significant first. */
 static void
-append_bits(StringInfo text, const ColumnDecoder *column, WireValue value)
+append_bits(StringInfo text, const RemoteField *field, WireValue value, bool as_number)
 {
-	int			nbits = Min(column->field.size, 64);
+	int			nbits = Min(field->size, 64);
 	uint64		bits = 0;
 
 	if (value.length > sizeof(bits))
@@ -133,9 +133,7 @@ append_bits(StringInfo text, const ColumnDecoder *column, WireValue value)
 	for (Size i = 0; i < value.length; i++)
 		bits = bits << 8 | value.data[i];
 
-	if (is_integer_type(column->type) || column->type == NUMERICOID ||
-		column->type == FLOAT4OID || column->type == FLOAT8OID ||
-		column->type == BOOLOID)
+	if (as_number)
 	{
 		appendStringInfo(text, UINT64_FORMAT, bits);
 		return;
@@ -147,10 +145,10 @@ append_bits(StringInfo text, const ColumnDecoder *column, WireValue value)
 }
 
 /* The value as the server would print it, except that floats keep all digits */
-static void
-append_remote_text(StringInfo text, const ColumnDecoder *column, WireValue value)
+void
+append_remote_text(StringInfo text, const RemoteField *field, WireValue value,
+				   bool bits_as_number)
 {
-	const RemoteField *field = &column->field;
 	char		real[DOUBLE_SHORTEST_DECIMAL_LEN];
 	WireTime	time;
 
@@ -185,7 +183,7 @@ append_remote_text(StringInfo text, const ColumnDecoder *column, WireValue value
 			append_clock(text, time.usecs, field->scale);
 			break;
 		case REMOTE_BIT:
-			append_bits(text, column, value);
+			append_bits(text, field, value, bits_as_number);
 			break;
 		default:
 			appendBinaryStringInfo(text, (const char *) value.data, value.length);
@@ -297,7 +295,10 @@ convert_value(RowDecoder *decoder, ColumnDecoder *column, WireValue value,
 	Datum		result = 0;
 
 	initStringInfo(&text);
-	append_remote_text(&text, column, value);
+	append_remote_text(&text, &column->field, value,
+					   is_integer_type(column->type) || column->type == NUMERICOID ||
+					   column->type == FLOAT4OID || column->type == FLOAT8OID ||
+					   column->type == BOOLOID);
 
 	if (remote_type_has_date(column->field.type))
 	{

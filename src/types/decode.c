@@ -99,6 +99,8 @@ decoder_create(const DecodeTarget *target, const RemoteField *fields, int nfield
 	decoder->context = CurrentMemoryContext;
 	decoder->target = *target;
 	decoder->nfields = nfields;
+	decoder->fields = memcpy(palloc(nfields * sizeof(RemoteField)), fields,
+							 nfields * sizeof(RemoteField));
 	decoder->ncolumns = list_length(target->attnums);
 	decoder->columns = palloc0(decoder->ncolumns * sizeof(ColumnDecoder));
 
@@ -125,9 +127,9 @@ decoder_fits(const RowDecoder *decoder, const RemoteField *fields, int nfields)
 {
 	if (nfields != decoder->nfields)
 		return false;
-	for (int i = 0; i < decoder->ncolumns; i++)
+	for (int i = 0; i < nfields; i++)
 	{
-		const RemoteField *known = &decoder->columns[i].field;
+		const RemoteField *known = &decoder->fields[i];
 
 		if (fields[i].type != known->type || fields[i].size != known->size ||
 			fields[i].scale != known->scale ||
@@ -143,6 +145,14 @@ raise_malformed_row(void)
 	ereport(ERROR,
 			errcode(ERRCODE_PROTOCOL_VIOLATION),
 			errmsg("remote server sent a malformed row"));
+}
+
+static inline bool
+is_null_in(const uint8 *bitmap, unsigned int field)
+{
+	unsigned int bit = field + NULL_BITMAP_OFFSET;
+
+	return bitmap[bit / 8] >> (bit % 8) & 1;
 }
 
 static pg_attribute_always_inline WireValue
@@ -316,6 +326,16 @@ decode_value(const ColumnDecoder *column, WireValue value, char **scratch,
 	return size > 0;
 }
 
+static inline const uint8 *
+first_value(const RowDecoder *decoder, const RemoteRow *row)
+{
+	Size		bitmap_size = (decoder->nfields + NULL_BITMAP_OFFSET + 7) / 8;
+
+	if (unlikely((Size) (row->end - row->data) < bitmap_size))
+		raise_malformed_row();
+	return row->data + bitmap_size;
+}
+
 static void
 enlarge_scratch(RowDecoder *decoder, Size size)
 {
@@ -334,31 +354,26 @@ decode_row(RowDecoder *decoder, const RemoteRow *row, Datum *values, bool *nulls
 {
 	const uint8 *bitmap = row->data;
 	const uint8 *end = row->end;
-	const uint8 *position;
-	Size		bitmap_size = (decoder->nfields + NULL_BITMAP_OFFSET + 7) / 8;
+	const uint8 *position = first_value(decoder, row);
 	Size		needed = (end - bitmap) + decoder->ncolumns * SCRATCH_PER_VALUE;
 	ColumnDecoder *columns = decoder->columns;
 	unsigned int ncolumns = decoder->ncolumns;
 	bool		any_null = false;
 	char	   *scratch;
 
-	if (unlikely((Size) (end - bitmap) < bitmap_size))
-		raise_malformed_row();
 	if (unlikely(needed > decoder->scratch_size))
 		enlarge_scratch(decoder, needed);
-	position = bitmap + bitmap_size;
 	scratch = decoder->scratch;
-	for (Size i = 0; i < bitmap_size; i++)
-		any_null |= bitmap[i] != 0;
+	for (const uint8 *bits = bitmap; bits < position; bits++)
+		any_null |= *bits != 0;
 
 	for (unsigned int i = 0; i < ncolumns; i++)
 	{
 		ColumnDecoder *column = &columns[i];
-		unsigned int bit = i + NULL_BITMAP_OFFSET;
 		int			index = column->index;
 		WireValue	value;
 
-		nulls[index] = any_null && (bitmap[bit / 8] >> (bit % 8) & 1);
+		nulls[index] = any_null && is_null_in(bitmap, i);
 		if (nulls[index])
 			continue;
 		value = take_value(&position, end, column->width);
@@ -371,4 +386,28 @@ decode_row(RowDecoder *decoder, const RemoteRow *row, Datum *values, bool *nulls
 		if (columns[i].type != columns[i].attribute->atttypid)
 			check_domain(decoder, &columns[i], values[columns[i].index],
 						 nulls[columns[i].index]);
+}
+
+/* Append, as fields that end in tabs, the values that follow the target's columns. */
+void
+decode_rest_as_fields(RowDecoder *decoder, const RemoteRow *row, int count, StringInfo out)
+{
+	const uint8 *position = first_value(decoder, row);
+
+	for (int i = 0; i < decoder->ncolumns + count; i++)
+	{
+		const RemoteField *field = &decoder->fields[i];
+		bool		isnull = is_null_in(row->data, i);
+		WireValue	value = {0};
+
+		if (!isnull)
+			value = take_value(&position, row->end, wire_width(field));
+		if (i < decoder->ncolumns)
+			continue;
+		if (isnull)
+			appendStringInfoString(out, NULL_FIELD);
+		else
+			append_wire_field(out, field, value);
+		appendStringInfoChar(out, '\t');
+	}
 }

@@ -11,6 +11,7 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
+#include "parser/parse_type.h"
 #include "types.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
@@ -238,4 +239,16 @@ imported_type_name(const RemoteField *field)
 			break;
 	}
 	return "pg_catalog.text";
+}
+
+/* Does the local type hold just the values that the remote one does, or more? */
+bool
+type_is_as_imported(const RemoteField *field, Oid type, int32 typmod)
+{
+	Oid			imported;
+	int32		imported_typmod;
+
+	parseTypeString(imported_type_name(field), &imported, &imported_typmod, 0);
+	return (type == imported && typmod == imported_typmod) ||
+		(type == TEXTOID && imported == VARCHAROID);
 }

@@ -67,16 +67,25 @@ struct RowDecoder
 	int			nfields;
 	int			ncolumns;
 	ColumnDecoder *columns;
+	RemoteField *fields;
 	bool		has_domains;
 	char	   *scratch;		/* holds the current row's values */
 	Size		scratch_size;
 };
 
 /* convert.c */
+extern char *shown_value(const char *data, Size length);
 extern Datum convert_value(RowDecoder *decoder, ColumnDecoder *column,
 						   WireValue value, bool *isnull);
 extern void check_domain(RowDecoder *decoder, ColumnDecoder *column,
 						 Datum value, bool isnull);
+extern void append_remote_text(StringInfo text, const RemoteField *field, WireValue value,
+							   bool bits_as_number);
+
+/* fields.c */
+extern void append_text_field(StringInfo out, const char *data, Size length);
+extern void append_bytes_field(StringInfo out, const char *data, Size length);
+extern void append_wire_field(StringInfo out, const RemoteField *field, WireValue value);
 
 /* numeric.c */
 extern Size build_numeric(char *out, const uint8 *text, Size length,

@@ -1,0 +1,100 @@
+/*-------------------------------------------------------------------------
+ *
+ * keys.c
+ *	  The columns by which a remote table's rows are found.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "private.h"
+#include "utils/rel.h"
+
+static List *
+marked_key(TidbTable *table, const TableDescription *description)
+{
+	Relation	relation = table_open(table->relid, NoLock);
+	TupleDesc	desc = RelationGetDescr(relation);
+	List	   *key = NIL;
+
+	for (int attnum = 1; attnum <= desc->natts; attnum++)
+		if (!TupleDescAttr(desc, attnum - 1)->attisdropped &&
+			column_is_marked_key(table->relid, attnum))
+			key = lappend(key, require_remote_column(table, description, attnum));
+	table_close(relation, NoLock);
+	return key;
+}
+
+static bool
+has_no_nulls(const RemoteIndex *index)
+{
+	ListCell   *cell;
+
+	foreach(cell, index->columns)
+		if (!((RemoteColumn *) lfirst(cell))->not_null)
+			return false;
+	return true;
+}
+
+/* In a partitioned table, two rows can have the same one. */
+static bool
+row_id_is_unique(const TidbTable *table)
+{
+	RemoteResult *result = remote_query(table->session, NULL,
+										psprintf("SHOW CREATE TABLE %s", table->name));
+
+	return result->rows != NIL &&
+		!strstr(remote_result_value(result, linitial(result->rows), "Create Table"),
+				"\nPARTITION BY");
+}
+
+/* A list of RemoteColumn, or NIL if the table has no key */
+List *
+table_key(TidbTable *table, const TableDescription *description, bool allow_row_id)
+{
+	List	   *key = marked_key(table, description);
+	ListCell   *cell;
+
+	if (key != NIL)
+		return key;
+
+	foreach(cell, description->indexes)
+	{
+		RemoteIndex *index = lfirst(cell);
+
+		if (index->is_unique && has_no_nulls(index) && (key == NIL || index->is_primary))
+			key = index->columns;
+	}
+	if (key == NIL && allow_row_id && description->row_key != NIL && row_id_is_unique(table))
+		key = description->row_key;
+	return key;
+}
+
+/* Does the server keep two rows from having the same values in these columns? */
+bool
+key_is_unique(const TableDescription *description, List *key)
+{
+	ListCell   *cell;
+
+	foreach(cell, description->indexes)
+		if (((RemoteIndex *) lfirst(cell))->is_unique &&
+			list_difference_ptr(((RemoteIndex *) lfirst(cell))->columns, key) == NIL)
+			return true;
+	return key == description->row_key;
+}
+
+RemoteColumn *
+require_remote_column(TidbTable *table, const TableDescription *description, AttrNumber attnum)
+{
+	char	   *name = remote_column_name(table, attnum);
+	RemoteColumn *column = find_remote_column(description, name);
+
+	if (!column)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" does not exist in remote table %s",
+					   remote_to_local(name), remote_to_local(table->name)),
+				errhint("Check the column's option \"column_name\", or import the table again."));
+	return column;
+}

@@ -1,0 +1,259 @@
+/*-------------------------------------------------------------------------
+ *
+ * write.c
+ *	  INSERT, LOAD DATA, UPDATE and DELETE for a batch of rows.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "private.h"
+
+/* A batch's values as SQL, row after row */
+typedef struct Literals
+{
+	int			nrows;
+	int			width;
+	int			first_column;	/* after the key and the guard */
+	char	  **values;
+} Literals;
+
+static const char *
+literal_at(const Literals *literals, int row, int position)
+{
+	return literals->values[row * literals->width + position];
+}
+
+static char *
+name_at(List *columns, int position)
+{
+	return remote_quote_name(((RemoteColumn *) list_nth(columns, position))->name);
+}
+
+/* With no rows, there is one of question marks. */
+static Literals
+read_literals(const WriteShape *shape, const char *rows, int nrows)
+{
+	static const RemoteColumn guard = {.field = {REMOTE_TEXT}};
+	List	   *layout = shape->operation == CMD_INSERT ? NIL : list_copy(shape->key);
+	Literals	literals = {nrows};
+	int			count = 0;
+	ListCell   *cell;
+
+	if (shape->guard)
+		layout = lappend(layout, unconstify(RemoteColumn *, &guard));
+	literals.first_column = list_length(layout);
+	if (!shape->assignments)
+		layout = list_concat(layout, shape->columns);
+
+	literals.width = list_length(layout);
+	literals.values = palloc((Size) nrows * literals.width * sizeof(char *));
+	for (int row = 0; row < nrows; row++)
+		foreach(cell, layout)
+			literals.values[count++] = rows ?
+				field_as_literal(&rows, &((RemoteColumn *) lfirst(cell))->field) : "?";
+	return literals;
+}
+
+static void
+append_names(StringInfo sql, List *columns)
+{
+	for (int i = 0; i < list_length(columns); i++)
+		appendStringInfo(sql, "%s%s", i > 0 ? ", " : "", name_at(columns, i));
+}
+
+/* For each row, that many of its values */
+static void
+append_tuples(StringInfo sql, const Literals *literals, int from, int count, bool bracket)
+{
+	for (int row = 0; row < literals->nrows; row++)
+	{
+		appendStringInfoString(sql, row > 0 ? ", " : "");
+		appendStringInfoString(sql, bracket ? "(" : "");
+		for (int i = 0; i < count; i++)
+		{
+			appendStringInfoString(sql, i > 0 ? ", " : "");
+			appendStringInfoString(sql, literal_at(literals, row, from + i));
+		}
+		appendStringInfoString(sql, bracket ? ")" : "");
+	}
+}
+
+/*
+ * ON DUPLICATE KEY fires for any unique index, under the column's collation.
+ * Unless the row that it has hit has the very same key, this makes it fail.
+ */
+static void
+append_upsert(StringInfo sql, const WriteShape *shape)
+{
+	char	   *first = name_at(shape->key, 0);
+	ListCell   *cell;
+
+	appendStringInfo(sql, "%s = IF(" UPSERT_TRIPWIRE " + (NOT (TRUE", first);
+	foreach(cell, shape->key)
+	{
+		char	   *name = name_at(shape->key, foreach_current_index(cell));
+
+		appendStringInfo(sql, ((RemoteColumn *) lfirst(cell))->field.type == REMOTE_TEXT ?
+						 " AND HEX(%s) <=> HEX(VALUES(%s))" : " AND %s <=> VALUES(%s)", name, name);
+	}
+	appendStringInfo(sql, ")), %s, %s)", first, first);
+
+	foreach(cell, list_difference_ptr(shape->columns, shape->key))
+	{
+		char	   *name = remote_quote_name(((RemoteColumn *) lfirst(cell))->name);
+
+		appendStringInfo(sql, ", %s = VALUES(%s)", name, name);
+	}
+}
+
+static void
+append_insert(StringInfo sql, const WriteShape *shape, const Literals *literals)
+{
+	appendStringInfo(sql, "INSERT INTO %s (", shape->table->name);
+	append_names(sql, shape->columns);
+	appendStringInfoString(sql, ") VALUES ");
+	append_tuples(sql, literals, 0, literals->width, true);
+
+	/* INSERT IGNORE would hide bad values as well as duplicates. */
+	if (shape->on_conflict != CONFLICT_ERROR)
+		appendStringInfoString(sql, " ON DUPLICATE KEY UPDATE ");
+	if (shape->on_conflict == CONFLICT_IGNORE)
+		appendStringInfo(sql, "%s = %s", remote_quote_name(shape->idle_column->name),
+						 remote_quote_name(shape->idle_column->name));
+	else if (shape->on_conflict == CONFLICT_UPDATE)
+		append_upsert(sql, shape);
+}
+
+/* Each row's own value for the column at that position */
+static void
+append_new_value(StringInfo sql, const WriteShape *shape, const Literals *literals, int position)
+{
+	int			nkeys = list_length(shape->key);
+	int			row = 1;
+
+	while (row < literals->nrows &&
+		   strcmp(literal_at(literals, row, position), literal_at(literals, 0, position)) == 0)
+		row++;
+	if (row == literals->nrows)
+	{
+		appendStringInfoString(sql, literal_at(literals, 0, position));
+		return;
+	}
+
+	appendStringInfoString(sql, "CASE");
+	for (row = 0; row < literals->nrows; row++)
+	{
+		for (int i = 0; i < nkeys; i++)
+			appendStringInfo(sql, " %s %s = %s", i > 0 ? "AND" : "WHEN", name_at(shape->key, i),
+							 literal_at(literals, row, i));
+		appendStringInfo(sql, " THEN %s", literal_at(literals, row, position));
+	}
+	appendStringInfoString(sql, " END");
+}
+
+static void
+append_update(StringInfo sql, const WriteShape *shape, const Literals *literals)
+{
+	appendStringInfo(sql, "UPDATE %s SET ", shape->table->name);
+	if (shape->assignments)
+		appendStringInfoString(sql, shape->assignments);
+	for (int i = 0; !shape->assignments && i < list_length(shape->columns); i++)
+	{
+		appendStringInfo(sql, "%s%s = ", i > 0 ? ", " : "", name_at(shape->columns, i));
+		append_new_value(sql, shape, literals, literals->first_column + i);
+	}
+}
+
+static void
+append_where(StringInfo sql, const WriteShape *shape, const Literals *literals)
+{
+	int			nkeys = list_length(shape->key);
+
+	if (nkeys > 0)
+	{
+		appendStringInfoString(sql, nkeys > 1 ? " WHERE (" : " WHERE ");
+		append_names(sql, shape->key);
+		appendStringInfoString(sql, nkeys > 1 ? ") IN (" : " IN (");
+		append_tuples(sql, literals, 0, nkeys, nkeys > 1);
+		appendStringInfoChar(sql, ')');
+	}
+	if (shape->guard)
+	{
+		appendStringInfo(sql, " AND %s IN (", shape->guard);
+		append_tuples(sql, literals, nkeys, 1, false);
+		appendStringInfoChar(sql, ')');
+	}
+	if (shape->filter)
+		appendStringInfo(sql, " %s %s", nkeys > 0 ? "AND" : "WHERE", shape->filter);
+}
+
+/* rows is NULL for EXPLAIN, and for an UPDATE or DELETE that needs no key. */
+char *
+deparse_write(const WriteShape *shape, const char *rows, int nrows)
+{
+	Literals	literals = read_literals(shape, rows, rows ? nrows : 1);
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	if (shape->operation == CMD_INSERT)
+	{
+		append_insert(&sql, shape, &literals);
+		return sql.data;
+	}
+
+	if (shape->operation == CMD_UPDATE)
+		append_update(&sql, shape, &literals);
+	else
+		appendStringInfo(&sql, "DELETE FROM %s", shape->table->name);
+	append_where(&sql, shape, &literals);
+	return sql.data;
+}
+
+/* The file's first line is skipped. */
+char *
+deparse_load(const WriteShape *shape)
+{
+	StringInfoData sql;
+	StringInfoData conversions;
+	ListCell   *cell;
+
+	initStringInfo(&sql);
+	initStringInfo(&conversions);
+	appendStringInfo(&sql, "LOAD DATA LOCAL INFILE 'rows' INTO TABLE %s"
+					 " CHARACTER SET utf8mb4 IGNORE 1 LINES (", shape->table->name);
+	foreach(cell, shape->columns)
+	{
+		RemoteType	type = ((RemoteColumn *) lfirst(cell))->field.type;
+		int			position = foreach_current_index(cell);
+		char	   *name = name_at(shape->columns, position);
+
+		if (type == REMOTE_BINARY || type == REMOTE_BIT)
+		{
+			appendStringInfo(&conversions,
+							 type == REMOTE_BINARY ? "%s %s = UNHEX(@f%d)" : "%s %s = CAST(@f%d AS UNSIGNED)",
+							 conversions.len > 0 ? "," : " SET", name, position);
+			name = psprintf("@f%d", position);
+		}
+		appendStringInfo(&sql, "%s%s", position > 0 ? ", " : "", name);
+	}
+	appendStringInfo(&sql, ")%s", conversions.data);
+	return sql.data;
+}
+
+/* An expression that changes whenever one of the columns does */
+char *
+deparse_row_guard(List *columns)
+{
+	StringInfoData sql;
+	ListCell   *cell;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "MD5(CONCAT_WS(','");
+	foreach(cell, columns)
+		appendStringInfo(&sql, ((RemoteColumn *) lfirst(cell))->field.type == REMOTE_FLOAT ?
+						 ", IFNULL(MD5(%s + 0e0), '')" : ", IFNULL(MD5(%s), '')",
+						 name_at(columns, foreach_current_index(cell)));
+	appendStringInfoString(&sql, "))");
+	return sql.data;
+}

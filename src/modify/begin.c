@@ -1,0 +1,241 @@
+/*-------------------------------------------------------------------------
+ *
+ * begin.c
+ *	  Setting up a writer: its columns, and how it handles conflicts.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "private.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+/* Each row of an UPDATE is looked for in a CASE, which takes quadratic time. */
+#define UPDATE_BATCH_ROWS 256
+#define STATEMENT_BATCH_ROWS 1024
+#define LOAD_BATCH_ROWS 32768
+
+#define has_trigger(target, kind) ((target)->ri_TrigDesc && (target)->ri_TrigDesc->kind)
+
+static bool
+is_in(const Bitmapset *columns, int attnum)
+{
+	return bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, columns);
+}
+
+static void
+add_column(Writer *writer, int attnum, bool null_is_default)
+{
+	Relation	relation = writer->target->ri_RelationDesc;
+	WrittenColumn *column = palloc0(sizeof(WrittenColumn));
+	RemoteColumn *remote = require_remote_column(writer->table, writer->description, attnum);
+
+	column->attnum = attnum;
+	column->remote = remote;
+	column->null_is_default = null_is_default;
+	encoder_init(&column->encoder, RelationGetRelationName(relation),
+				 TupleDescAttr(RelationGetDescr(relation), attnum - 1), &remote->field,
+				 remote->declaration);
+	writer->columns = lappend(writer->columns, column);
+	writer->shape.columns = lappend(writer->shape.columns, remote);
+}
+
+static bool
+is_generated_remotely(Writer *writer, int attnum)
+{
+	RemoteColumn *remote = find_remote_column(writer->description,
+											  remote_column_name(writer->table, attnum));
+
+	return remote && remote->is_generated;
+}
+
+/* Could PostgreSQL give the column a value that the statement has not? */
+static bool
+may_be_filled_locally(const ResultRelInfo *target, Form_pg_attribute attribute)
+{
+	const ResultRelInfo *root = target->ri_RootResultRelInfo;
+
+	if (has_trigger(target, trig_insert_before_row) || attribute->attgenerated)
+		return true;
+	if (root)
+		attribute = TupleDescAttr(RelationGetDescr(root->ri_RelationDesc),
+								  get_attnum(RelationGetRelid(root->ri_RelationDesc),
+											 NameStr(attribute->attname)) - 1);
+	return attribute->atthasdef || attribute->attidentity ||
+		get_typdefault(attribute->atttypid) != NULL;
+}
+
+/* A column that is left out of the remote INSERT gets the remote default. */
+static void
+choose_inserted_columns(Writer *writer, const Bitmapset *given, bool all_given)
+{
+	TupleDesc	desc = RelationGetDescr(writer->target->ri_RelationDesc);
+
+	for (int attnum = 1; attnum <= desc->natts; attnum++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, attnum - 1);
+		bool		is_given = all_given || is_in(given, attnum);
+
+		if (attribute->attisdropped ||
+			!(is_given || may_be_filled_locally(writer->target, attribute)))
+			continue;
+		if (!is_generated_remotely(writer, attnum))
+			add_column(writer, attnum, !is_given);
+		else if (is_given && !all_given && !attribute->attgenerated)
+			writer->generated = lappend_int(writer->generated, attnum);
+	}
+}
+
+static void
+choose_updated_columns(Writer *writer)
+{
+	TupleDesc	desc = RelationGetDescr(writer->target->ri_RelationDesc);
+
+	for (int attnum = 1; attnum <= desc->natts; attnum++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, attnum - 1);
+		bool		is_set = list_member_int(writer->set_attnums, attnum);
+
+		if (attribute->attisdropped ||
+			!(is_set || attribute->attgenerated || has_trigger(writer->target, trig_update_before_row)))
+			continue;
+		if (!is_generated_remotely(writer, attnum))
+			add_column(writer, attnum, false);
+		else if (is_set && !attribute->attgenerated)
+			raise_generated_column(writer, attnum);
+	}
+}
+
+static void
+choose_conflict_key(Writer *writer)
+{
+	WriteShape *shape = &writer->shape;
+	ListCell   *cell;
+
+	shape->key = table_key(writer->table, writer->description, false);
+	if (shape->on_conflict == CONFLICT_UPDATE &&
+		(shape->key == NIL || !key_is_unique(writer->description, shape->key)))
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+				errmsg("foreign table \"%s\" has no unique key for on_conflict 'update'",
+					   RelationGetRelationName(writer->target->ri_RelationDesc)),
+				errhint("Give the remote table a primary key, or give the option \"key\" to the columns of a unique index."));
+
+	/* To do nothing, any column that can be set to itself will serve. */
+	foreach(cell, writer->description->columns)
+		if (!shape->idle_column && !((RemoteColumn *) lfirst(cell))->is_generated)
+			shape->idle_column = lfirst(cell);
+}
+
+static bool
+must_read_back(const ModifyTable *plan, const ResultRelInfo *target, CmdType operation)
+{
+	if (plan && plan->returningLists != NIL)
+		return true;
+	if (operation == CMD_DELETE)
+		return false;
+	return (plan && plan->withCheckOptionLists != NIL) ||
+		(operation == CMD_INSERT ? has_trigger(target, trig_insert_after_row) :
+		 has_trigger(target, trig_update_after_row));
+}
+
+static Writer *
+make_writer(ModifyTableState *state, ResultRelInfo *target, CmdType operation, bool explain_only)
+{
+	Oid			relid = RelationGetRelid(target->ri_RelationDesc);
+	ModifyTable *plan = (ModifyTable *) state->ps.plan;
+	WriteOptions options = table_write_options(relid);
+	Writer	   *writer = palloc0(sizeof(Writer));
+
+	target->ri_FdwState = writer;
+	writer->state = state;
+	writer->target = target;
+	writer->table = tidb_table(relid, ExecGetResultRelCheckAsUser(target, state->ps.state));
+	writer->commit_rows = options.commit_rows;
+	writer->reads_back = must_read_back(plan, target, operation);
+	writer->batch.writer = writer;
+	writer->row_context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw row",
+												ALLOCSET_DEFAULT_SIZES);
+
+	writer->shape.table = writer->table;
+	writer->shape.operation = operation;
+	if (operation == CMD_INSERT)
+		writer->shape.on_conflict = plan && plan->onConflictAction == ONCONFLICT_NOTHING ?
+			CONFLICT_IGNORE : options.on_conflict;
+	writer->max_batch_rows = operation == CMD_UPDATE ? UPDATE_BATCH_ROWS :
+		operation == CMD_DELETE || writer->shape.on_conflict != CONFLICT_ERROR ?
+		STATEMENT_BATCH_ROWS : LOAD_BATCH_ROWS;
+
+	if (explain_only)
+		writer->description = describe_table(writer->table, true);
+	else
+	{
+		writer->channel = channel_join(writer,
+									   GetForeignServer(GetForeignServerIdByRelId(relid))->servername);
+		writer->description = describe_table_in(writer->table, channel_transaction(writer->channel));
+	}
+	if (operation == CMD_INSERT && (writer->shape.on_conflict != CONFLICT_ERROR || writer->reads_back))
+		choose_conflict_key(writer);
+	return writer;
+}
+
+void
+tidbBeginForeignModify(ModifyTableState *state, ResultRelInfo *target, List *given_attnums,
+					   int subplan_index, int eflags)
+{
+	ModifyTable *plan = (ModifyTable *) state->ps.plan;
+	Writer	   *writer = make_writer(state, target, state->operation,
+									 (eflags & EXEC_FLAG_EXPLAIN_ONLY) != 0);
+	Bitmapset  *given = NULL;
+	ListCell   *cell;
+
+	if (state->operation == CMD_INSERT)
+	{
+		foreach(cell, given_attnums)
+			given = bms_add_member(given, lfirst_int(cell) - FirstLowInvalidHeapAttributeNumber);
+		choose_inserted_columns(writer, given, false);
+		return;
+	}
+
+	if (state->operation == CMD_UPDATE)
+	{
+		writer->set_attnums = list_nth(plan->updateColnosLists, subplan_index);
+		choose_updated_columns(writer);
+	}
+	writer->ctid_attnum = ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid");
+	writer->scan_target = (ScanTarget) {start_changing_rows, writer};
+	writer->scan = attach_scan_target(outerPlanState(state), target->ri_RangeTableIndex,
+									  &writer->scan_target);
+}
+
+/* For COPY, and for a partition that rows are routed to */
+void
+tidbBeginForeignInsert(ModifyTableState *state, ResultRelInfo *target)
+{
+	if (target->ri_FdwState)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot move a row into foreign table \"%s\" while it is being updated",
+					   RelationGetRelationName(target->ri_RelationDesc)),
+				errhint("Add a condition that leaves that partition out of the UPDATE."));
+
+	choose_inserted_columns(make_writer(state, target, CMD_INSERT, false),
+							ExecGetInsertedCols(target, state->ps.state),
+							state->operation == CMD_UPDATE);
+}
+
+void
+tidbEndForeignModify(EState *estate, ResultRelInfo *target)
+{
+	Writer	   *writer = target->ri_FdwState;
+
+	if (writer->read_stream)
+		remote_stream_close(writer->read_stream);
+	if (writer->channel)
+		channel_leave(writer->channel);
+}

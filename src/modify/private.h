@@ -1,0 +1,159 @@
+/*-------------------------------------------------------------------------
+ *
+ * private.h
+ *	  The state of a write.
+ *
+ * A Writer turns one table's rows into batches.  A Channel carries the batches of
+ * a statement's writers to one server, and decides when they commit.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef TIDB_FDW_MODIFY_PRIVATE_H
+#define TIDB_FDW_MODIFY_PRIVATE_H
+
+#include "lib/ilist.h"
+#include "modify.h"
+#include "scan.h"
+#include "types.h"
+#include "utils/hsearch.h"
+#include "utils/tuplestore.h"
+
+/*
+ * The line with which every batch starts.  TiDB would drop a byte order mark
+ * from the start of a file.
+ */
+#define BATCH_HEADER "-\n"
+
+typedef struct Writer Writer;
+
+typedef struct Batch
+{
+	Writer	   *writer;
+	int			nrows;
+	bool		has_defaults;	/* any DEFAULT_FIELD? */
+	bool		is_load;		/* was it sent as LOAD DATA? */
+	StringInfoData text;
+} Batch;
+
+#define batch_rows(batch) ((batch)->text.data + strlen(BATCH_HEADER))
+
+/* What a statement has committed ahead of PostgreSQL's transaction */
+typedef struct Progress
+{
+	const char *server_name;
+	int			level;
+	bool		is_running;
+	uint64		committed;
+	const char *truncated;		/* a table's name, in place of a count */
+
+	/* The last COMMIT that was sent */
+	RemoteTransaction *unanswered;
+	uint64		committing;		/* its rows, until they count as committed */
+	CommitResult result;
+	RemoteError error;
+} Progress;
+
+typedef struct Channel
+{
+	dlist_node	node;
+	EState	   *estate;
+	RemoteSession *session;
+	RemoteTransaction *transaction; /* NULL between chunks */
+	List	   *writers;
+	int			nopen;			/* of them */
+	MemoryContextCallback on_free;
+
+	Size		buffered_bytes; /* in all its writers' batches */
+	Batch		in_flight;		/* if it has a writer */
+	RemoteOutcome outcome;		/* of the last batch */
+	bool		is_busy;		/* or an error has cut its work short */
+
+	/* Batches that are held back, or that a conflict would have us send again */
+	Tuplestorestate *log;
+	TupleTableSlot *log_slot;
+	bool		is_holding_back;
+
+	/* If it commits in chunks */
+	int			commit_rows;
+	bool		may_replay;
+	bool		is_optimistic;
+	int			chunk_rows;
+	bool		is_committing;
+	int			replays;
+	Progress   *progress;
+} Channel;
+
+typedef struct WrittenColumn
+{
+	AttrNumber	attnum;
+	const RemoteColumn *remote;
+	bool		null_is_default;	/* the statement has given it no value */
+	ColumnEncoder encoder;
+} WrittenColumn;
+
+/* Long enough that two keys never share one */
+typedef struct KeyDigest
+{
+	uint64		first;
+	uint64		second;
+} KeyDigest;
+
+struct Writer
+{
+	ModifyTableState *state;
+	ResultRelInfo *target;
+	TidbTable  *table;
+	const TableDescription *description;
+	int			commit_rows;
+	WriteShape	shape;
+	List	   *columns;		/* of WrittenColumn, as in the shape */
+	List	   *generated;		/* attnums that must be given no value */
+	MemoryContext row_context;
+
+	Channel    *channel;		/* NULL if the plan is only explained */
+	Batch		batch;
+	int			max_batch_rows;
+	uint64		affected;		/* by all its batches so far */
+
+	/* If the statement looks at each row as it was stored */
+	bool		reads_back;
+	RemoteStream *read_stream;
+
+	/* For UPDATE and DELETE */
+	ScanTarget	scan_target;
+	ForeignScanState *scan;
+	List	   *set_attnums;	/* in the order of the plan's targets */
+	AttrNumber	ctid_attnum;
+	HTAB	   *seen_keys;		/* if a key can come twice */
+};
+
+/* channel.c */
+extern Channel *channel_join(Writer *writer, const char *server_name);
+extern void channel_leave(Channel *channel);
+extern RemoteTransaction *channel_transaction(Channel *channel);
+extern void channel_row_added(Writer *writer, Size bytes);
+extern void channel_row_done(Channel *channel);
+extern void channel_flush(Channel *channel);
+
+/* batch.c */
+extern void batch_send(RemoteTransaction *transaction, Batch *batch);
+extern bool batch_finish(RemoteTransaction *transaction, Batch *batch, RemoteOutcome *outcome);
+pg_noreturn extern void batch_raise(RemoteSession *session, const Batch *batch,
+									const RemoteError *error);
+extern void check_no_value_changed(RemoteTransaction *transaction, const RemoteOutcome *outcome);
+
+/* progress.c */
+extern Progress *progress_start(const char *server_name);
+extern void progress_watch_errors(void);
+extern CommitResult progress_await_commit(Progress *progress);
+
+/* rows.c */
+pg_noreturn extern void raise_generated_column(const Writer *writer, AttrNumber attnum);
+
+/* strategy.c */
+extern bool start_changing_rows(void *writer);
+
+/* read_back.c */
+extern void read_back(Writer *writer, const char *key, TupleTableSlot *slot);
+
+#endif							/* TIDB_FDW_MODIFY_PRIVATE_H */
