@@ -52,7 +52,6 @@ typedef struct RemoteColumn
 	char	   *name;
 	RemoteField field;
 	char	   *declaration;	/* its type, as the server shows it */
-	bool		not_null;
 	bool		has_default;
 	bool		is_generated;
 	char	   *collation;		/* empty if it has none */
@@ -123,12 +122,13 @@ extern void describe_init(void);
 /* keys.c */
 extern List *table_key(TidbTable *table, const TableDescription *description,
 					   bool allow_row_id);
+extern bool column_leads_index(const TableDescription *description, const RemoteColumn *column);
 extern bool key_is_unique(const TableDescription *description, List *key);
 extern RemoteColumn *require_remote_column(TidbTable *table, const TableDescription *description,
 										   AttrNumber attnum);
 
 /* statistics.c */
-extern double estimate_table_rows(const TidbTable *table);
+extern double estimate_table_rows(const TidbTable *table, bool for_join);
 extern double estimate_selectivity(const TidbTable *table, const char *condition);
 
 /* splits.c */

@@ -46,6 +46,13 @@ extern PGDLLEXPORT void _PG_init(void);
 				  ->ri_RangeTableIndex, estate)->checkAsUser
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define attribute_is_stored(attribute) \
+	(!(attribute)->attisdropped && (attribute)->attgenerated != ATTRIBUTE_GENERATED_VIRTUAL)
+#else
+#define attribute_is_stored(attribute) (!(attribute)->attisdropped)
+#endif
+
 /* An unordered scan path of a base relation, still to be costed */
 #if PG_VERSION_NUM >= 180000
 #define make_base_path(root, rel, outer) \

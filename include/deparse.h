@@ -31,7 +31,16 @@ typedef struct Deparser
 	/* What has been written so far */
 	List	   *params;			/* of RemoteParam; NULL for an unknown one */
 	Bitmapset  *assumed;		/* attnums whose remote types it relies on */
+	Bitmapset  *assumed_not_null;
 } Deparser;
+
+/* The members of a sort key, which is a List so that a plan can hold it */
+enum
+{
+	SORT_KEY_VAR,
+	SORT_KEY_DESCENDING,		/* Boolean */
+	SORT_KEY_NULLS_FIRST,		/* Boolean */
+};
 
 /* A scan's query, but for its range */
 typedef struct ScanQuery
@@ -39,8 +48,10 @@ typedef struct ScanQuery
 	char	   *outputs;
 	List	   *expected;		/* for each output, the RemoteColumn that it
 								 * must match, or NULL */
+	Bitmapset  *not_null;		/* outputs that must be declared so */
 	char	   *filter;			/* or NULL */
 	List	   *params;
+	char	   *order;			/* or NULL */
 	int64		limit;			/* or -1 */
 	const char *lock;			/* a FOR UPDATE clause, or NULL */
 	bool		plan_anew;		/* is a plan for other values a bad risk? */
@@ -72,6 +83,9 @@ typedef struct WriteShape
 extern char *deparse_filter(Deparser *deparser, Expr *clause);
 extern char *deparse_filters(Deparser *deparser, List *clauses, bool *all_written);
 extern bool is_operand(Expr *expr, Index varno);
+
+/* order.c */
+extern char *deparse_order(Deparser *deparser, List *sort_keys);
 
 /* select.c */
 extern ScanQuery *deparse_scan(Deparser *deparser, List *attnums, List *further_outputs,

@@ -13,6 +13,9 @@
 /* estimate.c */
 extern void tidbGetForeignRelSize(PlannerInfo *root, RelOptInfo *rel, Oid relid);
 
+/* indexes.c */
+extern void indexes_init(void);
+
 /* paths.c */
 extern bool tidbIsForeignScanParallelSafe(PlannerInfo *root, RelOptInfo *rel,
 										  RangeTblEntry *rte);

@@ -96,6 +96,7 @@ typedef struct RemoteField
 	int			size;			/* bytes of an integer, digits of a decimal,
 								 * bits of a BIT; else the declared length */
 	int			scale;			/* digits after the point, or -1 */
+	bool		not_null;
 } RemoteField;
 
 /* A value for a placeholder */

@@ -21,7 +21,11 @@ enum
 {
 	SCAN_PRIVATE_ATTNUMS,		/* that the plan above it needs */
 	SCAN_PRIVATE_LOCK,			/* a String: FOR UPDATE and so on, or empty */
+	SCAN_PRIVATE_SORT_KEYS,		/* for a LIMIT; see deparse_order() */
 };
+
+/* Up to this many rows, one query with a LIMIT beats reading in parallel. */
+#define MAX_SMALL_LIMIT 100000
 
 typedef struct RowKeys RowKeys;
 

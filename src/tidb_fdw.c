@@ -26,6 +26,7 @@ _PG_init(void)
 	options_init();
 	describe_init();
 	progress_init();
+	indexes_init();
 }
 
 Datum

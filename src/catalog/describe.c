@@ -127,7 +127,7 @@ add_columns(TableDescription *description, const RemoteResult *result)
 										   remote_result_value(result, row, "Type"),
 										   remote_result_value(result, row, "Collation"));
 
-		column->not_null = strcmp(remote_result_value(result, row, "Null"), "NO") == 0;
+		column->field.not_null = strcmp(remote_result_value(result, row, "Null"), "NO") == 0;
 		column->has_default = remote_result_value(result, row, "Default") != remote_no_value;
 		column->is_generated = strstr(extra, "VIRTUAL") || strstr(extra, "STORED");
 		description->columns = lappend(description->columns, column);

@@ -32,7 +32,7 @@ has_no_nulls(const RemoteIndex *index)
 	ListCell   *cell;
 
 	foreach(cell, index->columns)
-		if (!((RemoteColumn *) lfirst(cell))->not_null)
+		if (!((RemoteColumn *) lfirst(cell))->field.not_null)
 			return false;
 	return true;
 }
@@ -97,4 +97,19 @@ require_remote_column(TidbTable *table, const TableDescription *description, Att
 					   remote_to_local(name), remote_to_local(table->name)),
 				errhint("Check the column's option \"column_name\", or import the table again."));
 	return column;
+}
+
+bool
+column_leads_index(const TableDescription *description, const RemoteColumn *column)
+{
+	ListCell   *cell;
+
+	foreach(cell, description->indexes)
+	{
+		List	   *columns = ((RemoteIndex *) lfirst(cell))->columns;
+
+		if (columns != NIL && linitial(columns) == column)
+			return true;
+	}
+	return false;
 }

@@ -21,6 +21,9 @@
 /* The guess for a table that has turned out to be larger */
 #define UNCOUNTED_ROWS (5.0 * COUNT_LIMIT)
 
+/* A join planned for fewer rows than this is a disaster if they have grown. */
+#define TINY_TABLE_ROWS 100
+
 #define DEFAULT_ROWS 10000.0
 
 /* For each table */
@@ -52,9 +55,12 @@ rows_in_answer(const RemoteResult *answer)
 	return rows;
 }
 
-/* Return the number of rows that the SQL tells of, or -1. */
+/*
+ * Return the number of rows that the SQL tells of, or -1.  A cached number is
+ * used if it is at least trusted_from.
+ */
 static double
-ask_for_rows(const TidbTable *table, const char *sql)
+ask_for_rows(const TidbTable *table, const char *sql, double trusted_from)
 {
 	TableDescription *description = describe_table(table, false);
 	RemoteResult *answer;
@@ -64,8 +70,15 @@ ask_for_rows(const TidbTable *table, const char *sql)
 	double		rows;
 
 	foreach(cell, description->estimates)
-		if (strcmp(((Estimate *) lfirst(cell))->sql, sql) == 0)
-			return ((Estimate *) lfirst(cell))->rows;
+	{
+		estimate = lfirst(cell);
+		if (strcmp(estimate->sql, sql) != 0)
+			continue;
+		if (estimate->rows >= trusted_from)
+			return estimate->rows;
+		description->estimates = foreach_delete_current(description->estimates, cell);
+		pfree(estimate);
+	}
 
 	/* A role may be allowed to read a view, but not to explain it. */
 	answer = remote_try_query(table->session, NULL, sql);
@@ -95,11 +108,11 @@ static double
 explained_rows(const TidbTable *table, const char *condition)
 {
 	return ask_for_rows(table, psprintf("EXPLAIN SELECT 1 FROM %s WHERE %s",
-										table->name, condition));
+										table->name, condition), -1);
 }
 
 double
-estimate_table_rows(const TidbTable *table)
+estimate_table_rows(const TidbTable *table, bool for_join)
 {
 	double		rows = explained_rows(table, "TRUE");
 	double		counted;
@@ -110,7 +123,8 @@ estimate_table_rows(const TidbTable *table)
 
 	counted = ask_for_rows(table,
 						   psprintf("SELECT COUNT(*) AS `rows` FROM (SELECT 1 FROM %s LIMIT %d) t",
-									table->name, COUNT_LIMIT));
+									table->name, COUNT_LIMIT),
+						   for_join ? TINY_TABLE_ROWS : -1);
 	if (counted < 0)
 		return DEFAULT_ROWS;
 	return counted < COUNT_LIMIT ? counted : UNCOUNTED_ROWS;

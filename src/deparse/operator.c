@@ -186,10 +186,23 @@ write_each_element(Deparser *deparser, const char *name, bool any,
 						  join_terms(tests, any ? " OR " : " AND "));
 }
 
+/*
+ * TiDB hashes a list.  Its storage nodes would each be sent a copy, and unistore
+ * goes through it for every row.  BIT_COUNT, which they lack, keeps a long one
+ * from them and changes no truth value.
+ */
+Term *
+test_of_list(const Deparser *deparser, Term *test, int length)
+{
+	return length > LONG_LIST && writes_for_tidb(deparser) ?
+		make_condition("BIT_COUNT%s", test->sql) : test;
+}
+
 static Term *
 write_list(Deparser *deparser, Operation operation, bool any, List *elements)
 {
 	const Term *left = operation.left;
+	Term	   *test;
 
 	operation.op = any ? "IN" : "NOT IN";
 	if (left->kind == KIND_TEXT)
@@ -198,7 +211,9 @@ write_list(Deparser *deparser, Operation operation, bool any, List *elements)
 	/* Given a number below the column's least, MariaDB's NOT IN skips that too. */
 	if (!any && left->kind == KIND_EXACT && !writes_for_tidb(deparser))
 		return make_condition("(%s IN %s) = 0", left->sql, term_list(elements));
-	return write_test(&operation, term_list(elements));
+	test = write_test(&operation, term_list(elements));
+	return any && column_leads_index(deparser->description, left->column) ? test :
+		test_of_list(deparser, test, list_length(elements));
 }
 
 /* "left op ANY (array)", or ALL.  array is NULL while it is unknown. */
@@ -216,8 +231,11 @@ write_array_operator(Deparser *deparser, const char *name, bool any,
 	if (array && array->constisnull)
 		return operand_term(deparser, BOOLOID, array);
 	if (!array)
+	{
 		elements = list_make2(operand_term(deparser, element_type, NULL),
-							  make_term(left->kind, element_type, "..."));
+							  operand_term(deparser, element_type, NULL));
+		((Term *) llast(elements))->sql = "...";
+	}
 	else if (!read_elements(deparser, element_type, array, &elements, &has_null))
 		return NULL;
 

@@ -11,6 +11,9 @@
 #include "deparse.h"
 #include "types.h"
 
+/* See test_of_list(). */
+#define LONG_LIST 100
+
 /* Types whose values TiDB compares with each other as PostgreSQL does */
 typedef enum TermKind
 {
@@ -85,6 +88,7 @@ extern Term *write_operator(Deparser *deparser, const char *name, Operation oper
 extern Term *write_array_operator(Deparser *deparser, const char *name, bool any,
 								  Operation operation, Oid element_type, Const *array);
 extern Term *write_plain_comparison(const Operation *operation);
+extern Term *test_of_list(const Deparser *deparser, Term *test, int length);
 extern char *term_list(List *terms);
 
 /* number.c */
@@ -96,6 +100,7 @@ extern Term *write_float_arithmetic(Deparser *deparser, const Operation *operati
 /* text.c */
 extern Term *write_text_comparison(Deparser *deparser, const Operation *operation);
 extern Term *write_text_list(Deparser *deparser, const Operation *operation, List *values);
+extern const char *text_sort_sql(const Deparser *deparser, const Term *term, Oid collation);
 extern Term *write_like(Deparser *deparser, const Operation *operation);
 
 /* datetime.c */

@@ -42,9 +42,13 @@ deparse_scan(Deparser *deparser, List *attnums, List *further_outputs, char *fil
 
 	initStringInfo(&outputs);
 	foreach(cell, attnums)
+	{
 		add_output(query, &outputs,
 				   remote_quote_name(remote_column_name(deparser->table, lfirst_int(cell))),
 				   assumed_column(deparser, lfirst_int(cell)));
+		if (bms_is_member(lfirst_int(cell), deparser->assumed_not_null))
+			query->not_null = bms_add_member(query->not_null, foreach_current_index(cell));
+	}
 	foreach(cell, further_outputs)
 		add_output(query, &outputs, lfirst(cell), NULL);
 
@@ -118,8 +122,11 @@ misdescribed_column(const ScanQuery *query, const RemoteField *fields)
 	foreach(cell, query->expected)
 	{
 		RemoteColumn *column = lfirst(cell);
+		const RemoteField *actual = &fields[foreach_current_index(cell)];
 
-		if (column && !field_is_as_described(&fields[foreach_current_index(cell)], &column->field))
+		if (column &&
+			(!field_is_as_described(actual, &column->field) ||
+			 (!actual->not_null && bms_is_member(foreach_current_index(cell), query->not_null))))
 			return column;
 	}
 	return NULL;
@@ -137,6 +144,8 @@ assemble(const ScanQuery *query, const TidbTable *table, const char *hint,
 		appendStringInfo(&sql, " WHERE %s", query->filter);
 	if (range)
 		appendStringInfo(&sql, " %s (%s)", query->filter ? "AND" : "WHERE", range);
+	if (query->order)
+		appendStringInfo(&sql, " ORDER BY %s", query->order);
 	if (query->limit >= 0)
 		appendStringInfo(&sql, " LIMIT " INT64_FORMAT, query->limit);
 	if (query->lock)

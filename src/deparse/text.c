@@ -199,11 +199,13 @@ index_range(Deparser *deparser, const Operation *operation)
 					bound->sql, (int) strcspn(collation, "_"), collation, collation);
 }
 
-static Term *
-with_index_test(const char *loose, const char *left, const char *op, const char *right)
+/* SQL that sorts as the term does under the collation, or NULL */
+const char *
+text_sort_sql(const Deparser *deparser, const Term *term, Oid collation)
 {
-	return loose ? make_condition("%s AND %s %s %s", loose, left, op, right) :
-		make_condition("%s %s %s", left, op, right);
+	/* MariaDB sorts by only the start of a long value. */
+	return sorts_as_utf8_bytes(collation) && writes_for_tidb(deparser) ?
+		bytes_sql(deparser, term) : NULL;
 }
 
 Term *
@@ -230,7 +232,8 @@ write_text_comparison(Deparser *deparser, const Operation *operation)
 		else if (is_order)
 			loose = index_range(deparser, operation);
 	}
-	return with_index_test(loose, bytes_sql(deparser, left), op, bytes_sql(deparser, right));
+	return make_condition("%s%s%s %s %s", loose ? loose : "", loose ? " AND " : "",
+						  bytes_sql(deparser, left), op, bytes_sql(deparser, right));
 }
 
 /* IN or NOT IN, with more than one value */
@@ -238,9 +241,11 @@ Term *
 write_text_list(Deparser *deparser, const Operation *operation, List *values)
 {
 	const Term *left = operation->left;
-	bool		wants_index = strcmp(operation->op, "IN") == 0 && index_can_serve(left);
+	bool		wants_index = strcmp(operation->op, "IN") == 0 && index_can_serve(left) &&
+		(list_length(values) <= LONG_LIST || column_leads_index(deparser->description, left->column));
 	List	   *exact = NIL;
 	List	   *loose = NIL;
+	Term	   *test;
 	ListCell   *cell;
 
 	if (!is_deterministic(operation->collation))
@@ -253,8 +258,10 @@ write_text_list(Deparser *deparser, const Operation *operation, List *values)
 			loose = lappend(loose, make_term(KIND_TEXT, TEXTOID,
 											 in_column_charset(left->column, lfirst(cell))));
 	}
-	return with_index_test(wants_index ? psprintf("%s IN %s", left->sql, term_list(loose)) : NULL,
-						   bytes_sql(deparser, left), operation->op, term_list(exact));
+	test = test_of_list(deparser,
+						make_condition("%s %s %s", bytes_sql(deparser, left), operation->op, term_list(exact)),
+						list_length(values));
+	return wants_index ? make_condition("%s IN %s AND %s", left->sql, term_list(loose), test->sql) : test;
 }
 
 /*

@@ -81,7 +81,7 @@ choose_inserted_columns(Writer *writer, const Bitmapset *given, bool all_given)
 		Form_pg_attribute attribute = TupleDescAttr(desc, attnum - 1);
 		bool		is_given = all_given || is_in(given, attnum);
 
-		if (attribute->attisdropped ||
+		if (!attribute_is_stored(attribute) ||
 			!(is_given || may_be_filled_locally(writer->target, attribute)))
 			continue;
 		if (!is_generated_remotely(writer, attnum))
@@ -101,7 +101,7 @@ choose_updated_columns(Writer *writer)
 		Form_pg_attribute attribute = TupleDescAttr(desc, attnum - 1);
 		bool		is_set = list_member_int(writer->set_attnums, attnum);
 
-		if (attribute->attisdropped ||
+		if (!attribute_is_stored(attribute) ||
 			!(is_set || attribute->attgenerated || has_trigger(writer->target, trig_update_before_row)))
 			continue;
 		if (!is_generated_remotely(writer, attnum))

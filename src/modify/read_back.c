@@ -61,7 +61,7 @@ is_stored_as_sent(Writer *writer, TupleTableSlot *slot, int attnum)
 	bool		is_null = slot_attisnull(slot, attnum);
 
 	if (is_null)
-		return !remote->is_generated && !remote->not_null &&
+		return !remote->is_generated && !remote->field.not_null &&
 			(!remote->has_default || (column && !column->null_is_default));
 	if (!column || !type_is_as_imported(&remote->field, attribute->atttypid, attribute->atttypmod))
 		return false;

@@ -37,13 +37,13 @@ append_null(Writer *writer, const WrittenColumn *column)
 	const RemoteColumn *remote = column->remote;
 
 	/* LOAD DATA would store the current time. */
-	if (!column->null_is_default && remote->not_null && remote->field.type == REMOTE_TIMESTAMP)
+	if (!column->null_is_default && remote->field.not_null && remote->field.type == REMOTE_TIMESTAMP)
 		ereport(ERROR,
 				errcode(ERRCODE_NOT_NULL_VIOLATION),
 				errmsg("column \"%s\" of foreign table \"%s\" cannot be null",
 					   column->encoder.column_name, column->encoder.table_name));
 
-	if (column->null_is_default && (remote->has_default || remote->not_null))
+	if (column->null_is_default && (remote->has_default || remote->field.not_null))
 	{
 		appendStringInfoString(&writer->batch.text, DEFAULT_FIELD);
 		writer->batch.has_defaults = true;

@@ -36,20 +36,10 @@ can_push(RelOptInfo *rel, RestrictInfo *restriction)
 		deparse_filter(&deparser, restriction->clause) != NULL;
 }
 
-/* Are the query's first rows just the scan's first rows? */
-bool
-limit_applies_to_scan(PlannerInfo *root, RelOptInfo *rel)
+static bool
+may_be_joined(PlannerInfo *root)
 {
-	Query	   *query = root->parse;
-
-	return query->limitCount && rel->reloptkind == RELOPT_BASEREL &&
-		bms_membership(root->all_baserels) == BMS_SINGLETON &&
-		((TidbRel *) rel->fdw_private)->local == NIL &&
-		!query->sortClause && !query->groupClause && !query->groupingSets &&
-		!query->distinctClause && !query->hasAggs && !query->hasWindowFuncs &&
-		!query->hasTargetSRFs && !root->hasHavingQual &&
-		is_operand((Expr *) query->limitCount, rel->relid) &&
-		(!query->limitOffset || is_operand((Expr *) query->limitOffset, rel->relid));
+	return root->parent_root || bms_membership(root->all_baserels) != BMS_SINGLETON;
 }
 
 static Const *
@@ -85,7 +75,11 @@ estimate_fetched_rows(PlannerInfo *root, RelOptInfo *rel, bool is_analyzed)
 
 	if (info->pushed == NIL)
 		return rel->tuples;
-	if (estimates != ESTIMATES_ALWAYS && by_index <= FEW_ROWS && !is_analyzed)
+
+	/* A value may be far more common than the average, which only a join minds. */
+	if (estimates != ESTIMATES_ALWAYS && !is_analyzed && isfinite(by_index) &&
+		(may_be_joined(root) ? unique_lookup_rows(root, rel, info->pushed) <= FEW_ROWS ||
+		 rel->tuples <= SMALL_TABLE_ROWS : by_index <= FEW_ROWS))
 		return fmin(by_index, rel->tuples);
 
 	if (estimates == ESTIMATES_ALWAYS ||
@@ -103,10 +97,9 @@ small_query_rows(PlannerInfo *root, RelOptInfo *rel)
 	TidbRel    *info = rel->fdw_private;
 	double		rows = INFINITY;
 
-	if (root->parent_root || bms_membership(root->all_baserels) != BMS_SINGLETON ||
-		info->table->estimates == ESTIMATES_ALWAYS)
+	if (may_be_joined(root) || info->table->estimates == ESTIMATES_ALWAYS)
 		return rows;
-	if (limit_applies_to_scan(root, rel) && root->limit_tuples > 0)
+	if (info->is_limited && root->limit_tuples > 0)
 		rows = root->limit_tuples;
 	return fmin(rows, unique_lookup_rows(root, rel, info->pushed));
 }
@@ -129,13 +122,14 @@ tidbGetForeignRelSize(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 			info->local = lappend(info->local, lfirst(cell));
 	}
 
+	info->is_limited = limit_applies_to_scan(root, rel, &info->sort_keys);
 	info->fetched_rows = small_query_rows(root, rel);
 	if (info->fetched_rows <= FEW_ROWS)
 		rel->tuples = fmax(rel->tuples, info->fetched_rows);
 	else
 	{
 		if (info->table->estimates != ESTIMATES_NEVER)
-			rel->tuples = estimate_table_rows(info->table);
+			rel->tuples = estimate_table_rows(info->table, may_be_joined(root));
 		else if (!is_analyzed)
 			rel->tuples = UNKNOWN_TABLE_ROWS;
 		info->fetched_rows = estimate_fetched_rows(root, rel, is_analyzed);

@@ -16,10 +16,14 @@
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
 
 /* The guesses for an array, and for an index, of which nothing is known */
 #define UNKNOWN_ARRAY_LENGTH 10
 #define UNKNOWN_ROWS_PER_VALUE 10
+#define UNKNOWN_DISTINCT 1000
+
+static get_relation_stats_hook_type next_stats_hook;
 
 /* A clause seen as "column op operand" */
 typedef struct ColumnTest
@@ -160,25 +164,9 @@ index_lookup_rows(PlannerInfo *root, RelOptInfo *rel, List *restrictions)
 			fewest = fmin(fewest,
 						  values_allowed(root, rel, restrictions, linitial(index->columns)) *
 						  (index->distinct > 0 ? fmax(rel->tuples / index->distinct, 1) :
-						   UNKNOWN_ROWS_PER_VALUE));
+						   fmax(rel->tuples / UNKNOWN_DISTINCT, UNKNOWN_ROWS_PER_VALUE)));
 	}
 	return fewest;
-}
-
-bool
-column_is_indexed(RelOptInfo *rel, const RemoteColumn *column)
-{
-	TidbRel    *info = rel->fdw_private;
-	ListCell   *cell;
-
-	foreach(cell, info->description->indexes)
-	{
-		List	   *columns = ((RemoteIndex *) lfirst(cell))->columns;
-
-		if (columns != NIL && linitial(columns) == column)
-			return true;
-	}
-	return false;
 }
 
 /* Is a pushed clause about just the first column of an index but the row key? */
@@ -196,8 +184,35 @@ filters_on_secondary_index(RelOptInfo *rel)
 		const RemoteColumn *column = list_length(vars) == 1 ?
 			remote_column_of(rel, linitial(vars)) : NULL;
 
-		if (column_is_indexed(rel, column) && (row_key == NIL || column != linitial(row_key)))
+		if (column_leads_index(info->description, column) && (row_key == NIL || column != linitial(row_key)))
 			return true;
 	}
 	return false;
+}
+
+/* Without statistics the planner would take even a key to have 200 values. */
+static bool
+note_unique_column(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
+				   VariableStatData *column)
+{
+	RelOptInfo *rel = column->rel;
+
+	if (rel && IS_SIMPLE_REL(rel) && rel->fdw_private && rel->fdwroutine &&
+		rel->fdwroutine->GetForeignRelSize == tidbGetForeignRelSize &&
+		rte->relid == ((TidbRel *) rel->fdw_private)->table->relid && attnum > 0)
+	{
+		TidbRel    *info = rel->fdw_private;
+		RemoteColumn *remote = find_remote_column(info->description,
+												  remote_column_name(info->table, attnum));
+
+		column->isunique = remote && key_is_unique(info->description, list_make1(remote));
+	}
+	return next_stats_hook && next_stats_hook(root, rte, attnum, column);
+}
+
+void
+indexes_init(void)
+{
+	next_stats_hook = get_relation_stats_hook;
+	get_relation_stats_hook = note_unique_column;
 }

@@ -218,7 +218,7 @@ tidbGetForeignPaths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	add_path(rel, path);
 
 	if (rel->consider_parallel && bms_is_empty(rel->lateral_relids) &&
-		!limit_applies_to_scan(root, rel))
+		!(info->is_limited && root->limit_tuples <= MAX_SMALL_LIMIT))
 		add_partial_scan(root, rel, read_rows);
 	add_lookups(root, rel);
 }
@@ -262,12 +262,13 @@ tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *p
 			local = lappend(local, restriction->clause);
 	}
 
-	if (limit_applies_to_scan(root, rel))
+	if (info->is_limited && !path->path.parallel_aware)
 		limit = list_make1(copyObjectImpl(root->parse->limitCount));
 	if (limit != NIL && root->parse->limitOffset)
 		limit = lappend(limit, copyObjectImpl(root->parse->limitOffset));
 
 	return make_foreignscan(tlist, local, rel->relid, limit,
-							list_make2(needed_attnums(rel, local), makeString(lock_clause(root, rel))),
+							list_make3(needed_attnums(rel, local), makeString(lock_clause(root, rel)),
+									   limit != NIL ? info->sort_keys : NIL),
 							NIL, pushed, outer_plan);
 }

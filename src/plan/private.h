@@ -19,16 +19,19 @@ typedef struct TidbRel
 	List	   *pushed;			/* RestrictInfos */
 	List	   *local;
 	double		fetched_rows;	/* that meet the pushed clauses */
+	bool		is_limited;		/* may it stop at the query's LIMIT? */
+	List	   *sort_keys;		/* that it must then sort by */
 	bool		uses_index;		/* other than the row key's */
 } TidbRel;
 
 /* estimate.c */
 extern bool can_push(RelOptInfo *rel, RestrictInfo *restriction);
-extern bool limit_applies_to_scan(PlannerInfo *root, RelOptInfo *rel);
+
+/* limit.c */
+extern bool limit_applies_to_scan(PlannerInfo *root, RelOptInfo *rel, List **sort_keys);
 
 /* indexes.c */
 extern const RemoteColumn *remote_column_of(RelOptInfo *rel, Expr *expr);
-extern bool column_is_indexed(RelOptInfo *rel, const RemoteColumn *column);
 extern bool filters_on_secondary_index(RelOptInfo *rel);
 extern double unique_lookup_rows(PlannerInfo *root, RelOptInfo *rel, List *restrictions);
 extern double index_lookup_rows(PlannerInfo *root, RelOptInfo *rel, List *restrictions);

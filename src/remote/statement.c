@@ -288,6 +288,9 @@ conn_describe_result(RemoteConn *conn, int *nfields)
 	*nfields = mysql_stmt_field_count(conn->stmt);
 	fields = palloc(*nfields * sizeof(RemoteField));
 	for (int i = 0; i < *nfields; i++)
+	{
 		fields[i] = describe_field(&source[i]);
+		fields[i].not_null = (source[i].flags & NOT_NULL_FLAG) != 0;
+	}
 	return fields;
 }

@@ -106,7 +106,7 @@ tidbAnalyzeForeignTable(Relation relation, AcquireSampleRowsFunc *func, BlockNum
 	TidbTable  *table = tidb_table(RelationGetRelid(relation), relation->rd_rel->relowner);
 
 	describe_table_at(table, NULL);
-	*totalpages = Min(estimate_table_rows(table) / ROWS_PER_PAGE + 1, PG_INT32_MAX);
+	*totalpages = Min(estimate_table_rows(table, false) / ROWS_PER_PAGE + 1, PG_INT32_MAX);
 	*func = acquire_sample_rows;
 	return true;
 }

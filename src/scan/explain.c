@@ -71,13 +71,17 @@ Datum
 tidb_fdw_splits(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Relation	relation = table_open(PG_GETARG_OID(0), AccessShareLock);
+	Relation	relation = try_table_open(PG_GETARG_OID(0), AccessShareLock);
 	TidbTable  *table;
 	RemoteStream *stream;
 	RemoteSnapshot *snapshot;
 	TableSplits splits;
 	ListCell   *cell;
 
+	if (!relation)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", PG_GETARG_OID(0)));
 	check_readable_tidb_table(relation);
 	table = tidb_table(RelationGetRelid(relation), InvalidOid);
 	stream = remote_stream_open(table->session, GetActiveSnapshot());

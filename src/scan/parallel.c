@@ -12,6 +12,9 @@
 #include "storage/shmem.h"
 #include "storage/spin.h"
 
+/* A longer list would cost more to send and plan for each range than workers save. */
+#define MAX_VALUES_TO_SPLIT 5000
+
 struct SharedScan
 {
 	uint64		tso;
@@ -62,7 +65,9 @@ tidbEstimateDSMForeignScan(ForeignScanState *node, ParallelContext *pcxt)
 	ListCell   *cell;
 
 	scan->leader_only = !remote_stream_export(scan->stream, &scan->tso);
-	if (scan->leader_only)
+	if (!scan->query)
+		write_scan_query(scan, NULL);
+	if (scan->leader_only || list_length(scan->query->params) > MAX_VALUES_TO_SPLIT)
 		scan->splits = (TableSplits) {SPLIT_NONE, list_make1("")};
 	else if (scan->splits.ranges == NIL)
 		scan->splits = split_scan(scan, snapshot, pcxt->nworkers + 1);

@@ -31,7 +31,7 @@ scan_attnums(Relation relation, const Bitmapset *used)
 	List	   *attnums = NIL;
 
 	for (int attnum = 1; attnum <= desc->natts; attnum++)
-		if (!TupleDescAttr(desc, attnum - 1)->attisdropped &&
+		if (attribute_is_stored(TupleDescAttr(desc, attnum - 1)) &&
 			(whole_row || bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, used)))
 			attnums = lappend_int(attnums, attnum);
 	return attnums;
@@ -134,13 +134,16 @@ void
 write_scan_query(TidbScan *scan, const TableDescription *description)
 {
 	List	   *clauses = scan->plan->fdw_recheck_quals;
+	List	   *sort_keys = list_nth(scan->plan->fdw_private, SCAN_PRIVATE_SORT_KEYS);
 	MemoryContext old;
 	Deparser	deparser;
 	char	   *filter;
+	char	   *order = NULL;
+	int64		limit;
 	bool		all_written;
 
 	/* A worker has no cache, and must see the table as the leader does. */
-	if (!description && clauses != NIL)
+	if (!description && (clauses != NIL || sort_keys != NIL))
 		description = IsParallelWorker() ?
 			describe_table_at(scan->table, remote_stream_snapshot(scan->stream)) :
 			describe_table(scan->table, false);
@@ -155,10 +158,16 @@ write_scan_query(TidbScan *scan, const TableDescription *description)
 	scan->attnums = scan->recheck ? scan_read_attnums(scan->node) :
 		list_nth(scan->plan->fdw_private, SCAN_PRIVATE_ATTNUMS);
 
+	/* The plan still sorts and limits, so these can be left out. */
+	limit = scan->recheck ? -1 : rows_wanted(scan);
+	if (sort_keys != NIL && limit >= 0 && limit <= MAX_SMALL_LIMIT)
+		order = deparse_order(&deparser, sort_keys);
+
 	scan->query = deparse_scan(&deparser, scan->attnums,
 							   scan->target ? scan->target->key_outputs : NIL, filter);
 	scan->query->lock = lock_clause(scan);
-	scan->query->limit = scan->recheck ? -1 : rows_wanted(scan);
+	scan->query->order = order;
+	scan->query->limit = sort_keys == NIL || order ? limit : -1;
 	scan->query->plan_anew = scan->plan->scan.plan.plan_rows > PLAN_ANEW_ROWS;
 	MemoryContextSwitchTo(old);
 }

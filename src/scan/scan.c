@@ -88,7 +88,7 @@ start_range(TidbScan *scan, const char *range)
 				break;
 			remote_stream_stop(scan->stream);
 		}
-		else if (fresh || !scan->query->filter || !remote_stream_was_refused(scan->stream))
+		else if (fresh || !(scan->query->filter || scan->query->order) || !remote_stream_was_refused(scan->stream))
 			remote_stream_raise(scan->stream);
 
 		if (fresh)
