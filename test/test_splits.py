@@ -387,7 +387,7 @@ def replay_splits(db, relay, rows):
                               for name, value in zip(RECORDED["columns"], row))
         for row in rows)
     rules = [(r"SHOW TABLE .* SPLITS", f"{listing} ORDER BY `START`"),
-             (r"SELECT CONNECTION_ID\(\).*", "SELECT CONNECTION_ID(), 1"),
+             (r"SELECT CONNECTION_ID\(\).*", "SELECT CONNECTION_ID(), 1, VERSION()"),
              (r"SET NAMES .*", "SET NAMES utf8mb4"),
              (r"TABLESAMPLE REGIONS\(\)", "REFUSED BY THE RELAY"),
              (r"TABLESPLIT\(.*?\)", "WHERE FALSE")]

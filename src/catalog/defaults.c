@@ -59,8 +59,9 @@ padded_bits(const char *value, int size)
 
 	if (length == 0 || length > size)
 		return NULL;
-	bits = memset(palloc0(size + 1), '0', size);
-	memcpy(bits + size - length, value + 2, length);
+	bits = psprintf("%*.*s", size, length, value + 2);
+	for (int i = 0; i < size - length; i++)
+		bits[i] = '0';
 	return bits;
 }
 

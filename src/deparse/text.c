@@ -14,6 +14,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_type.h"
@@ -137,14 +138,13 @@ is_glibc_c_utf8(Oid collation)
 	int			cache = is_default ? DATABASEOID : COLLOID;
 	HeapTuple	tuple = SearchSysCache1(cache, ObjectIdGetDatum(is_default ? MyDatabaseId : collation));
 	bool		isnull;
-	Datum		provider = SysCacheGetAttr(cache, tuple,
-										   is_default ? Anum_pg_database_datlocprovider :
-										   Anum_pg_collation_collprovider, &isnull);
+	char		provider = is_default ? ((Form_pg_database) GETSTRUCT(tuple))->datlocprovider :
+		((Form_pg_collation) GETSTRUCT(tuple))->collprovider;
 	Datum		locale = SysCacheGetAttr(cache, tuple,
 										 is_default ? Anum_pg_database_datcollate :
 										 Anum_pg_collation_collcollate, &isnull);
 
-	if (DatumGetChar(provider) == COLLPROVIDER_LIBC && !isnull)
+	if (provider == COLLPROVIDER_LIBC && !isnull)
 		result = pg_strcasecmp(TextDatumGetCString(locale), "C.UTF-8") == 0 ||
 			pg_strcasecmp(TextDatumGetCString(locale), "C.utf8") == 0;
 	ReleaseSysCache(tuple);

@@ -103,7 +103,7 @@ values_allowed(PlannerInfo *root, RelOptInfo *rel, List *restrictions, const Rem
 		ColumnTest	test = read_test(rel, lfirst_node(RestrictInfo, cell)->clause);
 		Const	   *value;
 
-		if (test.column != column)
+		if (!test.column || test.column != column)
 			continue;
 		if (test.estimator == F_EQSEL && !test.is_array)
 			return 1;

@@ -171,13 +171,14 @@ static RemoteConn *
 open_conn(RemoteSession *session)
 {
 	const RemoteOptions *options = &session->options;
+	int			nhosts = list_length(options->hosts);
 	RemoteConn *conn = MemoryContextAllocZero(session->context, sizeof(RemoteConn));
 
 	conn->session = session;
 	dlist_init(&conn->statements);
 	dlist_push_tail(&session->conns, &conn->node);
 
-	for (int tries = list_length(options->hosts); tries > 0; tries--)
+	for (int tries = nhosts; tries > 0; tries--)
 	{
 		conn->host = list_nth(options->hosts, session->next_host);
 		conn->id = 0;
@@ -189,7 +190,7 @@ open_conn(RemoteSession *session)
 
 		conn_close(conn);
 		raise_deferred_interrupt();
-		session->next_host = (session->next_host + 1) % list_length(options->hosts);
+		session->next_host = (session->next_host + 1) % nhosts;
 	}
 	raise_login_error(session, conn->host, &conn->error);
 }

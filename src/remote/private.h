@@ -209,7 +209,7 @@ extern void transaction_abandon_command(RemoteTransaction *transaction);
 /* statement.c */
 extern bool conn_execute(RemoteConn *conn, const RemoteQuery *query);
 extern RemoteField *conn_describe_result(RemoteConn *conn, int *nfields);
-extern bool conn_end_rows(RemoteConn *conn, unsigned long length);
+extern void conn_end_rows(RemoteConn *conn, unsigned long length);
 extern void conn_discard_rows(RemoteConn *conn);
 extern void conn_forget_statements(RemoteConn *conn);
 
@@ -248,7 +248,10 @@ conn_read_row(RemoteConn *conn, RemoteRow *row)
 	active_conn = conn;
 	length = mysql_net_read_packet(conn->mysql);
 	if (unlikely(length == packet_error || conn->mysql->net.read_pos[0] != 0))
-		return conn_end_rows(conn, length);
+	{
+		conn_end_rows(conn, length);
+		return false;
+	}
 
 	row->data = conn->mysql->net.read_pos + 1;
 	row->end = conn->mysql->net.read_pos + length;

@@ -178,8 +178,8 @@ conn_execute(RemoteConn *conn, const RemoteQuery *query)
 	return true;
 }
 
-/* Take the packet that ends the rows.  Always returns false. */
-bool
+/* Take the packet that ends the rows. */
+void
 conn_end_rows(RemoteConn *conn, unsigned long length)
 {
 	if (length == packet_error)
@@ -189,7 +189,6 @@ conn_end_rows(RemoteConn *conn, unsigned long length)
 	else if (conn->killed)
 		conn_fail_with(conn, ER_QUERY_INTERRUPTED, "query was interrupted");
 	end_statement(conn);
-	return false;
 }
 
 /*
