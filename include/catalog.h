@@ -11,6 +11,7 @@
 #include "datatype/timestamp.h"
 #include "foreign/fdwapi.h"
 #include "remote.h"
+#include "types.h"
 
 typedef enum RemoteEstimates
 {
@@ -123,6 +124,9 @@ extern void describe_init(void);
 extern List *table_key(TidbTable *table, const TableDescription *description,
 					   bool allow_row_id);
 extern bool column_leads_index(const TableDescription *description, const RemoteColumn *column);
+extern bool may_have_foreign_keys(const TidbTable *table, RemoteTransaction *transaction);
+extern void column_encoder_init(ColumnEncoder *encoder, const TidbTable *table,
+								Form_pg_attribute attribute, const RemoteColumn *column);
 extern bool key_is_unique(const TableDescription *description, List *key);
 extern RemoteColumn *require_remote_column(TidbTable *table, const TableDescription *description,
 										   AttrNumber attnum);

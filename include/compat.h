@@ -53,6 +53,13 @@ extern PGDLLEXPORT void _PG_init(void);
 #define attribute_is_stored(attribute) (!(attribute)->attisdropped)
 #endif
 
+/* The SET list of each table that an UPDATE has not pruned */
+#if PG_VERSION_NUM >= 180000
+#define update_colnos_lists(state) ((state)->mt_updateColnosLists)
+#else
+#define update_colnos_lists(state) (((ModifyTable *) (state)->ps.plan)->updateColnosLists)
+#endif
+
 /* An unordered scan path of a base relation, still to be costed */
 #if PG_VERSION_NUM >= 180000
 #define make_base_path(root, rel, outer) \

@@ -68,6 +68,7 @@ typedef struct WriteShape
 	OnConflict	on_conflict;
 	List	   *columns;		/* of RemoteColumn */
 	List	   *key;
+	List	   *replaced;		/* the columns that CONFLICT_UPDATE sets */
 	const RemoteColumn *idle_column;	/* which CONFLICT_IGNORE sets to itself */
 	char	   *guard;			/* what must not have changed, or NULL */
 
@@ -98,6 +99,7 @@ extern char *scan_query_text(const ScanQuery *query, const TidbTable *table);
 
 /* write.c */
 extern char *deparse_write(const WriteShape *shape, const char *rows, int nrows);
+extern char *deparse_lock(const WriteShape *shape, const char *rows, int nrows);
 extern char *deparse_load(const WriteShape *shape);
 extern char *deparse_row_guard(List *columns);
 

@@ -176,6 +176,9 @@ typedef enum CommitResult
  */
 typedef void (*SettleCallback) (void *writer, bool flush);
 
+/* Called before a write that a reader's further queries would see, and must not */
+typedef void (*WriteCallback) (void *reader);
+
 typedef struct RemoteSession RemoteSession; /* a user mapping's connections */
 typedef struct RemoteSnapshot RemoteSnapshot;	/* one point in remote time */
 typedef struct RemoteTransaction RemoteTransaction;
@@ -192,9 +195,10 @@ extern bool remote_allows_workers(RemoteSession *session);
 
 /* transaction.c */
 extern RemoteTransaction *remote_transaction(RemoteSession *session);
-extern void remote_add_writer(RemoteTransaction *transaction, SettleCallback settle,
-							  void *writer);
+extern void remote_add_writer(RemoteTransaction *transaction, CommandId command,
+							  SettleCallback settle, void *writer);
 extern void remote_remove_writer(RemoteTransaction *transaction, void *writer);
+extern bool remote_has_writes(const RemoteSession *session);
 extern bool remote_needs_row_locks(RemoteSession *session);
 extern void remote_allow_commits(RemoteSession *session);
 extern RemoteTransaction *remote_begin_apart(RemoteSession *session, bool optimistic);
@@ -225,6 +229,9 @@ extern void remote_stream_import(RemoteStream *stream, uint64 tso);
 extern void remote_stream_lock_rows(RemoteStream *stream);
 extern void remote_stream_read_in(RemoteStream *stream, RemoteTransaction *transaction);
 extern bool remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot);
+extern void remote_stream_watch(RemoteStream *stream, const char *table, WriteCallback callback,
+								void *reader);
+extern void remote_announce_write(RemoteTransaction *transaction, const char *table);
 extern bool remote_stream_start(RemoteStream *stream, const RemoteQuery *query,
 								bool only_query);
 extern bool remote_stream_was_refused(RemoteStream *stream);
@@ -241,6 +248,7 @@ extern RemoteResult *remote_query(RemoteSession *session,
 extern RemoteResult *remote_try_query(RemoteSession *session,
 									  RemoteSnapshot *snapshot,
 									  const char *sql);
+extern RemoteResult *remote_query_in(RemoteTransaction *transaction, const char *sql);
 extern RemoteResult *remote_try_query_in(RemoteTransaction *transaction, const char *sql);
 extern char *remote_result_value(const RemoteResult *result, char **row,
 								 const char *name);

@@ -39,6 +39,7 @@ typedef struct ScanTarget
 	bool		is_replaced;
 
 	bool		lock_rows;
+	bool		changes_key;
 	List	   *key_outputs;	/* SQL for the values that a row's ctid names */
 	RowKeys    *keys;
 } ScanTarget;

@@ -34,6 +34,7 @@ typedef struct RowDecoder RowDecoder;
  */
 #define NULL_FIELD "\\N"
 #define DEFAULT_FIELD "\\D"		/* not for LOAD DATA */
+#define UNCHANGED_FIELD "\\U"	/* only for UPDATE */
 
 /* Turns a local column's values into fields for a remote one */
 typedef struct ColumnEncoder
@@ -44,6 +45,14 @@ typedef struct ColumnEncoder
 	const char *declaration;	/* of the remote type */
 	Oid			type;			/* below any domain */
 	FmgrInfo	output;
+	Size		max_length;		/* of a string; 0 leaves that to the server */
+	bool		counts_characters;	/* rather than bytes */
+	bool		ends_in_2038;	/* does the server's TIMESTAMP? */
+
+	/* Looks the declaration up anew, since labels may have been added. */
+	const char *(*redeclare) (void *table, const char *remote_name);
+	void	   *table;
+	const char *remote_name;
 } ColumnEncoder;
 
 /* mapping.c */
@@ -68,7 +77,7 @@ extern void decode_rest_as_fields(RowDecoder *decoder, const RemoteRow *row, int
 /* write.c */
 extern void encoder_init(ColumnEncoder *encoder, const char *table_name,
 						 Form_pg_attribute attribute, const RemoteField *field,
-						 const char *declaration);
+						 const char *declaration, const char *collation);
 extern void append_value_field(StringInfo out, ColumnEncoder *encoder, Datum value);
 extern char *value_as_literal(ColumnEncoder *encoder, Datum value);
 

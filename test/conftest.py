@@ -23,6 +23,7 @@ from harness.process import scratch_folder, unwind_on_signals
 from harness.relay import Relay
 from harness.remote import Remote
 from harness.remote_servers import default_program, scratch_remote
+from harness.samples import LOCAL
 
 
 def pytest_sessionstart():
@@ -79,12 +80,13 @@ def certificates():
 
 @pytest.fixture(scope="module")
 def extra_server():
-    """extra_server(program=None, tls=None, safe_point=True) gives a further scratch server.
+    """extra_server(program=None, **settings) gives a further scratch server.
 
-    program     TIDB, TIDB_WITH_SPLITS or MARIADB of harness.remote_servers; by default TiDB
-                where there is one. The test is skipped if it is not on PATH.
-    tls         certificates.server or certificates.misnamed
-    safe_point  False for a TiDB that refuses tidb_snapshot
+    program            TIDB, TIDB_WITH_SPLITS or MARIADB of harness.remote_servers; by default
+                       TiDB where there is one. The test is skipped if it is not on PATH.
+    tls                certificates.server or certificates.misnamed
+    safe_point         False for a TiDB that refuses tidb_snapshot
+    transaction_bytes  a TiDB's txn-total-size-limit
 
     Starting takes seconds, so a module's tests share the servers that they ask for alike.
     """
@@ -97,3 +99,15 @@ def extra_server():
             return cleanup.enter_context(scratch_remote(program, **settings))
 
         yield start
+
+
+@pytest.fixture(params=[5, 300], ids=["few", "many"])
+def size(request):
+    """A number of rows for each way of inserting: as INSERT, and as LOAD DATA."""
+    return request.param
+
+
+@pytest.fixture(params=["TRUE", LOCAL], ids=["direct", "batched"])
+def path(request):
+    """A condition that is always true, and decides how an UPDATE or DELETE runs."""
+    return request.param

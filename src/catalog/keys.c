@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * keys.c
- *	  The columns by which a remote table's rows are found.
+ *	  What a write must know of a remote table: its keys, and what its columns take.
  *
  *-------------------------------------------------------------------------
  */
@@ -9,6 +9,7 @@
 
 #include "access/table.h"
 #include "private.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 static List *
@@ -37,16 +38,26 @@ has_no_nulls(const RemoteIndex *index)
 	return true;
 }
 
+static bool
+definition_lacks(const RemoteResult *result, const char *clause)
+{
+	return result && result->rows != NIL &&
+		!strstr(remote_result_value(result, linitial(result->rows), "Create Table"), clause);
+}
+
 /* In a partitioned table, two rows can have the same one. */
 static bool
 row_id_is_unique(const TidbTable *table)
 {
-	RemoteResult *result = remote_query(table->session, NULL,
-										psprintf("SHOW CREATE TABLE %s", table->name));
+	return definition_lacks(remote_query(table->session, NULL, psprintf("SHOW CREATE TABLE %s", table->name)),
+							"\nPARTITION BY");
+}
 
-	return result->rows != NIL &&
-		!strstr(remote_result_value(result, linitial(result->rows), "Create Table"),
-				"\nPARTITION BY");
+bool
+may_have_foreign_keys(const TidbTable *table, RemoteTransaction *transaction)
+{
+	return !definition_lacks(remote_try_query_in(transaction, psprintf("SHOW CREATE TABLE %s", table->name)),
+							 " FOREIGN KEY (");
 }
 
 /* A list of RemoteColumn, or NIL if the table has no key */
@@ -97,6 +108,26 @@ require_remote_column(TidbTable *table, const TableDescription *description, Att
 					   remote_to_local(name), remote_to_local(table->name)),
 				errhint("Check the column's option \"column_name\", or import the table again."));
 	return column;
+}
+
+static const char *
+current_declaration(void *table, const char *name)
+{
+	RemoteColumn *column = find_remote_column(describe_table_at(table, NULL), name);
+
+	return column ? column->declaration : "";
+}
+
+void
+column_encoder_init(ColumnEncoder *encoder, const TidbTable *table, Form_pg_attribute attribute,
+					const RemoteColumn *column)
+{
+	encoder_init(encoder, get_rel_name(table->relid), attribute, &column->field,
+				 column->declaration, column->collation);
+	encoder->ends_in_2038 = remote_dialect(table->session)->is_tidb;
+	encoder->redeclare = current_declaration;
+	encoder->table = unconstify(TidbTable *, table);
+	encoder->remote_name = column->name;
 }
 
 bool

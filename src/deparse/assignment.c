@@ -11,7 +11,9 @@
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "private.h"
-#include "utils/lsyscache.h"
+
+/* Above this, a value may make its row too large, which a batch blames on a column. */
+#define MAX_LITERAL_BYTES (1024 * 1024)
 
 static char *
 operand_literal(Deparser *deparser, Expr *operand, Form_pg_attribute attribute,
@@ -19,13 +21,18 @@ operand_literal(Deparser *deparser, Expr *operand, Form_pg_attribute attribute,
 {
 	Const	   *value = operand_value(deparser, operand);
 	ColumnEncoder encoder;
+	char	   *literal;
 
-	if (!value || value->constisnull)
-		return value ? "NULL" : "?";
+	if (!value)
+		return "?";
 
-	encoder_init(&encoder, get_rel_name(deparser->table->relid), attribute, &column->field,
-				 column->declaration);
-	return value_as_literal(&encoder, value->constvalue);
+	/* MariaDB would store the current time. */
+	if (value->constisnull)
+		return column->field.not_null && column->field.type == REMOTE_TIMESTAMP ? NULL : "NULL";
+
+	column_encoder_init(&encoder, deparser->table, attribute, column);
+	literal = value_as_literal(&encoder, value->constvalue);
+	return strlen(literal) <= MAX_LITERAL_BYTES ? literal : NULL;
 }
 
 /* Strip the casts that fit a number to its column, as the server will. */
@@ -85,13 +92,15 @@ char *
 deparse_assignment(Deparser *deparser, Expr *value, Form_pg_attribute attribute,
 				   const RemoteColumn *column)
 {
-	const char *sql = NULL;
+	const char *sql;
 
 	if (is_operand(value, deparser->varno))
 		sql = operand_literal(deparser, value, attribute, column);
-	if (!sql)
+	else
+	{
 		sql = copied_column(deparser, value, attribute, column);
-	if (!sql)
-		sql = computed_value(deparser, value, attribute, &column->field);
+		if (!sql)
+			sql = computed_value(deparser, value, attribute, &column->field);
+	}
 	return sql ? psprintf("%s = %s", remote_quote_name(column->name), sql) : NULL;
 }

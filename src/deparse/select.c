@@ -169,8 +169,13 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 					 SplitSource source, const char *range)
 {
 	bool		is_tidb = remote_dialect(table->session)->is_tidb;
+	const char *hint = "";
 	RemoteQuery result;
 	char	   *sql;
+
+	/* A plan that TiDB has cached under tidb_snapshot can miss our own writes. */
+	if (is_tidb && (remote_has_writes(table->session) || (source == SPLIT_NONE && needs_new_plan(query))))
+		hint = "/*+ IGNORE_PLAN_CACHE() */ ";
 
 	/*
 	 * Only a plain table scan on TiKV obeys TABLESPLIT: an index or a point
@@ -182,11 +187,9 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 					   "/*+ SET_VAR(tidb_opt_fix_control = '52592:ON'), READ_FROM_STORAGE(TIKV[t]) */ ",
 					   psprintf(" t USE INDEX () %s", range), NULL);
 	else if (source != SPLIT_NONE)
-		sql = assemble(query, table, "", is_tidb ? " USE INDEX ()" : "", range);
+		sql = assemble(query, table, hint, is_tidb ? " USE INDEX ()" : "", range);
 	else
-		sql = assemble(query, table,
-					   is_tidb && needs_new_plan(query) ? "/*+ IGNORE_PLAN_CACHE() */ " : "",
-					   "", NULL);
+		sql = assemble(query, table, hint, "", NULL);
 
 	result = sql_with_placeholders(sql, query->params);
 	result.ncolumns = list_length(query->expected);

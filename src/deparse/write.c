@@ -99,7 +99,7 @@ append_upsert(StringInfo sql, const WriteShape *shape)
 	}
 	appendStringInfo(sql, ")), %s, %s)", first, first);
 
-	foreach(cell, list_difference_ptr(shape->columns, shape->key))
+	foreach(cell, list_difference_ptr(shape->replaced, shape->key))
 	{
 		char	   *name = remote_quote_name(((RemoteColumn *) lfirst(cell))->name);
 
@@ -125,29 +125,35 @@ append_insert(StringInfo sql, const WriteShape *shape, const Literals *literals)
 		append_upsert(sql, shape);
 }
 
+static bool
+is_same_in_all_rows(const Literals *literals, int position)
+{
+	const char *first = literal_at(literals, 0, position);
+
+	for (int row = 1; row < literals->nrows; row++)
+	{
+		const char *value = literal_at(literals, row, position);
+
+		if (first && value ? strcmp(first, value) != 0 : first != value)
+			return false;
+	}
+	return true;
+}
+
 /* Each row's own value for the column at that position */
 static void
-append_new_value(StringInfo sql, const WriteShape *shape, const Literals *literals, int position)
+append_case(StringInfo sql, const WriteShape *shape, const Literals *literals, int position)
 {
-	int			nkeys = list_length(shape->key);
-	int			row = 1;
-
-	while (row < literals->nrows &&
-		   strcmp(literal_at(literals, row, position), literal_at(literals, 0, position)) == 0)
-		row++;
-	if (row == literals->nrows)
-	{
-		appendStringInfoString(sql, literal_at(literals, 0, position));
-		return;
-	}
-
 	appendStringInfoString(sql, "CASE");
-	for (row = 0; row < literals->nrows; row++)
+	for (int row = 0; row < literals->nrows; row++)
 	{
-		for (int i = 0; i < nkeys; i++)
+		const char *value = literal_at(literals, row, position);
+
+		for (int i = 0; i < list_length(shape->key); i++)
 			appendStringInfo(sql, " %s %s = %s", i > 0 ? "AND" : "WHEN", name_at(shape->key, i),
 							 literal_at(literals, row, i));
-		appendStringInfo(sql, " THEN %s", literal_at(literals, row, position));
+		appendStringInfo(sql, " THEN %s",
+						 value ? value : name_at(shape->columns, position - literals->first_column));
 	}
 	appendStringInfoString(sql, " END");
 }
@@ -155,13 +161,23 @@ append_new_value(StringInfo sql, const WriteShape *shape, const Literals *litera
 static void
 append_update(StringInfo sql, const WriteShape *shape, const Literals *literals)
 {
+	const char *separator = "";
+
 	appendStringInfo(sql, "UPDATE %s SET ", shape->table->name);
 	if (shape->assignments)
 		appendStringInfoString(sql, shape->assignments);
 	for (int i = 0; !shape->assignments && i < list_length(shape->columns); i++)
 	{
-		appendStringInfo(sql, "%s%s = ", i > 0 ? ", " : "", name_at(shape->columns, i));
-		append_new_value(sql, shape, literals, literals->first_column + i);
+		int			position = literals->first_column + i;
+		const char *first = literal_at(literals, 0, position);
+		bool		is_same = is_same_in_all_rows(literals, position);
+
+		if (is_same && !first)
+			continue;
+		appendStringInfo(sql, "%s%s = %s", separator, name_at(shape->columns, i), is_same ? first : "");
+		if (!is_same)
+			append_case(sql, shape, literals, position);
+		separator = ", ";
 	}
 }
 
@@ -207,6 +223,55 @@ deparse_write(const WriteShape *shape, const char *rows, int nrows)
 	else
 		appendStringInfo(&sql, "DELETE FROM %s", shape->table->name);
 	append_where(&sql, shape, &literals);
+	return sql.data;
+}
+
+/* Where an INSERT's rows have the key's column, or -1 */
+static int
+inserted_position(const WriteShape *shape, const RemoteColumn *column)
+{
+	ListCell   *cell;
+
+	foreach(cell, shape->columns)
+		if (lfirst(cell) == column)
+			return foreach_current_index(cell);
+	return -1;
+}
+
+/* An upsert's keys, laid out as those of an UPDATE */
+static Literals
+inserted_keys(const WriteShape *shape, const Literals *literals)
+{
+	Literals	keys = {literals->nrows, list_length(shape->key)};
+
+	keys.values = palloc((Size) keys.nrows * keys.width * sizeof(char *));
+	for (int i = 0; i < keys.width; i++)
+	{
+		int			position = inserted_position(shape, list_nth(shape->key, i));
+
+		for (int row = 0; row < keys.nrows; row++)
+		{
+			char	   *value = position < 0 ? "NULL" : literals->values[row * literals->width + position];
+
+			keys.values[row * keys.width + i] = strcmp(value, "DEFAULT") == 0 ? "NULL" : value;
+		}
+	}
+	return keys;
+}
+
+/* A query that locks the rows which an UPDATE or upsert has just met */
+char *
+deparse_lock(const WriteShape *shape, const char *rows, int nrows)
+{
+	Literals	literals = read_literals(shape, rows, rows ? nrows : 1);
+	StringInfoData sql;
+
+	if (shape->operation == CMD_INSERT)
+		literals = inserted_keys(shape, &literals);
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "SELECT COUNT(*) FROM %s", shape->table->name);
+	append_where(&sql, shape, &literals);
+	appendStringInfoString(&sql, " FOR UPDATE");
 	return sql.data;
 }
 

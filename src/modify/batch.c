@@ -40,14 +40,29 @@ send_statement(RemoteTransaction *transaction, Batch *batch)
 	MemoryContextDelete(context);
 }
 
+/* TiDB's LOAD DATA passes over foreign keys without even a warning. */
+static bool
+may_load(RemoteTransaction *transaction, Writer *writer)
+{
+	RemoteDialect *dialect = remote_dialect(writer->table->session);
+
+	if (dialect->lacks_load_data)
+		return false;
+	if (!writer->knows_may_load)
+		writer->may_load = !dialect->is_tidb || !may_have_foreign_keys(writer->table, transaction);
+	writer->knows_may_load = true;
+	return writer->may_load;
+}
+
 void
 batch_send(RemoteTransaction *transaction, Batch *batch)
 {
 	const WriteShape *shape = &batch->writer->shape;
 
+	remote_announce_write(transaction, shape->table->name);
 	batch->is_load = shape->operation == CMD_INSERT && shape->on_conflict == CONFLICT_ERROR &&
 		batch->nrows >= MIN_ROWS_TO_LOAD && shape->columns != NIL && !batch->has_defaults &&
-		!remote_dialect(shape->table->session)->lacks_load_data;
+		may_load(transaction, batch->writer);
 	if (batch->is_load)
 		remote_execute(transaction, "SAVEPOINT before_load");
 	send_statement(transaction, batch);
@@ -71,6 +86,26 @@ check_no_value_changed(RemoteTransaction *transaction, const RemoteOutcome *outc
 					errmsg("value too long or otherwise changed: %s", remote_to_local(message)),
 					errhint("Change the value, or the type of the remote column."));
 	}
+}
+
+/*
+ * An optimistic transaction writes nothing for a row that keeps its values, and
+ * so would miss a conflict on it.  A lock has COMMIT check the row as well.
+ */
+void
+claim_unchanged_rows(RemoteTransaction *transaction, const Writer *writer, const char *rows, int nrows)
+{
+	MemoryContext context;
+	MemoryContext old;
+
+	if (writer->commit_rows > 0 || remote_needs_row_locks(writer->table->session))
+		return;
+
+	context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw statement", ALLOCSET_DEFAULT_SIZES);
+	old = MemoryContextSwitchTo(context);
+	remote_query_in(transaction, deparse_lock(&writer->shape, rows, nrows));
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(context);
 }
 
 static void
@@ -97,7 +132,7 @@ check_rows_matched(const Batch *batch, uint64 matched)
 	ereport(ERROR,
 			errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 			errmsg("a row of foreign table \"%s\" can no longer be found by its key", table_name(batch)),
-			errdetail("The key is NULL, or the same statement has already changed the row."));
+			errdetail("The same statement, or a function that it has called, has already changed the row."));
 }
 
 /* Wait for the batch.  Return false if the server has refused it. */
@@ -122,6 +157,8 @@ batch_finish(RemoteTransaction *transaction, Batch *batch, RemoteOutcome *outcom
 	check_no_value_changed(transaction, outcome);
 	if (batch->writer->shape.operation != CMD_INSERT)
 		check_rows_matched(batch, outcome->matched);
+	if (outcome->matched > outcome->affected || batch->writer->shape.on_conflict == CONFLICT_UPDATE)
+		claim_unchanged_rows(transaction, batch->writer, batch_rows(batch), batch->nrows);
 	batch->writer->affected += outcome->affected;
 	return true;
 }

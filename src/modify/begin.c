@@ -28,7 +28,7 @@ is_in(const Bitmapset *columns, int attnum)
 	return bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, columns);
 }
 
-static void
+static WrittenColumn *
 add_column(Writer *writer, int attnum, bool null_is_default)
 {
 	Relation	relation = writer->target->ri_RelationDesc;
@@ -38,11 +38,11 @@ add_column(Writer *writer, int attnum, bool null_is_default)
 	column->attnum = attnum;
 	column->remote = remote;
 	column->null_is_default = null_is_default;
-	encoder_init(&column->encoder, RelationGetRelationName(relation),
-				 TupleDescAttr(RelationGetDescr(relation), attnum - 1), &remote->field,
-				 remote->declaration);
+	column_encoder_init(&column->encoder, writer->table,
+						TupleDescAttr(RelationGetDescr(relation), attnum - 1), remote);
 	writer->columns = lappend(writer->columns, column);
 	writer->shape.columns = lappend(writer->shape.columns, remote);
+	return column;
 }
 
 static bool
@@ -70,6 +70,24 @@ may_be_filled_locally(const ResultRelInfo *target, Form_pg_attribute attribute)
 		get_typdefault(attribute->atttypid) != NULL;
 }
 
+/* A default is for new rows: it must not replace what an existing one has. */
+static void
+choose_replaced_columns(Writer *writer)
+{
+	TupleDesc	desc = RelationGetDescr(writer->target->ri_RelationDesc);
+	Bitmapset  *listed = ExecGetInsertedCols(writer->target, writer->state->ps.state);
+	ListCell   *cell;
+
+	foreach(cell, writer->columns)
+	{
+		WrittenColumn *column = lfirst(cell);
+
+		if (is_in(listed, column->attnum) || TupleDescAttr(desc, column->attnum - 1)->attgenerated)
+			writer->shape.replaced = lappend(writer->shape.replaced,
+											 unconstify(RemoteColumn *, column->remote));
+	}
+}
+
 /* A column that is left out of the remote INSERT gets the remote default. */
 static void
 choose_inserted_columns(Writer *writer, const Bitmapset *given, bool all_given)
@@ -89,6 +107,8 @@ choose_inserted_columns(Writer *writer, const Bitmapset *given, bool all_given)
 		else if (is_given && !all_given && !attribute->attgenerated)
 			writer->generated = lappend_int(writer->generated, attnum);
 	}
+	if (writer->shape.on_conflict == CONFLICT_UPDATE)
+		choose_replaced_columns(writer);
 }
 
 static void
@@ -105,7 +125,7 @@ choose_updated_columns(Writer *writer)
 			!(is_set || attribute->attgenerated || has_trigger(writer->target, trig_update_before_row)))
 			continue;
 		if (!is_generated_remotely(writer, attnum))
-			add_column(writer, attnum, false);
+			add_column(writer, attnum, false)->only_if_changed = !is_set && !attribute->attgenerated;
 		else if (is_set && !attribute->attgenerated)
 			raise_generated_column(writer, attnum);
 	}
@@ -164,7 +184,9 @@ make_writer(ModifyTableState *state, ResultRelInfo *target, CmdType operation, b
 
 	writer->shape.table = writer->table;
 	writer->shape.operation = operation;
-	if (operation == CMD_INSERT)
+
+	/* A row that moves in from another partition must not be dropped, or replace one. */
+	if (state->operation == CMD_INSERT)
 		writer->shape.on_conflict = plan && plan->onConflictAction == ONCONFLICT_NOTHING ?
 			CONFLICT_IGNORE : options.on_conflict;
 	writer->max_batch_rows = operation == CMD_UPDATE ? UPDATE_BATCH_ROWS :
@@ -204,7 +226,7 @@ tidbBeginForeignModify(ModifyTableState *state, ResultRelInfo *target, List *giv
 
 	if (state->operation == CMD_UPDATE)
 	{
-		writer->set_attnums = list_nth(plan->updateColnosLists, subplan_index);
+		writer->set_attnums = list_nth(update_colnos_lists(state), subplan_index);
 		choose_updated_columns(writer);
 	}
 	writer->ctid_attnum = ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid");
@@ -226,7 +248,7 @@ tidbBeginForeignInsert(ModifyTableState *state, ResultRelInfo *target)
 
 	choose_inserted_columns(make_writer(state, target, CMD_INSERT, false),
 							ExecGetInsertedCols(target, state->ps.state),
-							state->operation == CMD_UPDATE);
+							state->operation != CMD_INSERT);
 }
 
 void

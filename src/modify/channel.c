@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "common/pg_prng.h"
 #include "executor/tuptable.h"
@@ -28,6 +29,19 @@
 
 static dlist_head channels = DLIST_STATIC_INIT(channels);
 
+/* Its file belongs to the current resource owner. */
+static void
+open_log(Channel *channel)
+{
+	MemoryContext old = MemoryContextSwitchTo(channel->estate->es_query_cxt);
+	TupleDesc	desc = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(desc, 1, "batch", BYTEAOID, -1, 0);
+	channel->log_slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	channel->log = tuplestore_begin_heap(false, false, work_mem);
+	MemoryContextSwitchTo(old);
+}
+
 static void
 log_batch(Channel *channel, const Batch *batch)
 {
@@ -38,13 +52,7 @@ log_batch(Channel *channel, const Batch *batch)
 	bool		isnull = false;
 
 	if (!channel->log)
-	{
-		TupleDesc	desc = CreateTemplateTupleDesc(1);
-
-		TupleDescInitEntry(desc, 1, "batch", BYTEAOID, -1, 0);
-		channel->log_slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-		channel->log = tuplestore_begin_heap(false, false, work_mem);
-	}
+		open_log(channel);
 	SET_VARSIZE(entry, size);
 	memcpy(VARDATA(entry), batch, sizeof(Batch));
 	memcpy(VARDATA(entry) + sizeof(Batch), batch->text.data, batch->text.len + 1);
@@ -101,7 +109,7 @@ static void
 begin_chunk(Channel *channel)
 {
 	channel->transaction = remote_begin_apart(channel->session, channel->is_optimistic);
-	remote_add_writer(channel->transaction, settle_for_other, channel);
+	remote_add_writer(channel->transaction, channel->command, settle_for_other, channel);
 }
 
 static void
@@ -271,12 +279,44 @@ channel_flush(Channel *channel)
 }
 
 static void
+commit_chunk(Channel *channel)
+{
+	channel_flush(channel);
+	enter(channel);
+	send_commit(channel, channel->chunk_rows);
+	channel->is_committing = true;
+	channel->chunk_rows = 0;
+	leave(channel);
+}
+
+/* Are AFTER triggers running?  COPY gives no sign, so there it is enough that they may be. */
+static bool
+may_have_all_rows(const Channel *channel)
+{
+	const Writer *writer = linitial(channel->writers);
+	const TriggerDesc *triggers = writer->state->rootResultRelInfo->ri_TrigDesc;
+
+	if (writer->state->ps.plan)
+		return writer->state->mt_done;
+	return writer->reads_back || (triggers && triggers->trig_insert_after_statement);
+}
+
+static void
 settle_for_other(void *arg, bool flush)
 {
 	Channel    *channel = arg;
 
-	if (flush)
+	if (flush && channel->commit_rows == 0)
 		channel_flush(channel);
+	else if (flush)
+	{
+		/* Others see only what is committed, and the last chunk need not be full. */
+		if (!may_have_all_rows(channel))
+			return;
+		if (channel->chunk_rows > 0)
+			commit_chunk(channel);
+		channel_flush(channel);
+	}
 	else if (channel->in_flight.writer && !channel->is_busy)
 	{
 		enter(channel);
@@ -305,6 +345,10 @@ channel_row_added(Writer *writer, Size bytes)
 	writer->batch.nrows++;
 	channel->buffered_bytes += bytes;
 	enter(channel);
+
+	/* Readers find buffered rows through their transaction. */
+	if (!channel->transaction)
+		begin_chunk(channel);
 	if (channel->buffered_bytes >= MAX_BUFFERED_BYTES)
 		dispatch_all(channel, may_hold_back);
 	else if (writer->batch.nrows >= writer->max_batch_rows)
@@ -312,23 +356,24 @@ channel_row_added(Writer *writer, Size bytes)
 	leave(channel);
 }
 
-static void
-commit_chunk(Channel *channel)
+/* The row before has passed all checks, so a full chunk can commit. */
+void
+channel_row_coming(Channel *channel)
 {
-	channel_flush(channel);
-	enter(channel);
-	send_commit(channel, channel->chunk_rows);
-	channel->is_committing = true;
-	channel->chunk_rows = 0;
-	leave(channel);
+	if (channel->commit_rows > 0 && channel->chunk_rows == channel->commit_rows)
+		commit_chunk(channel);
 }
 
-/* Nothing more will be done with the last row before it may commit. */
+/* A row that is read back has yet to pass check options and RETURNING. */
 void
-channel_row_done(Channel *channel)
+channel_row_done(Writer *writer)
 {
-	if (channel->commit_rows > 0 && ++channel->chunk_rows == channel->commit_rows)
-		commit_chunk(channel);
+	Channel    *channel = writer->channel;
+
+	if (channel->commit_rows > 0)
+		channel->chunk_rows++;
+	if (!writer->reads_back)
+		channel_row_coming(channel);
 }
 
 static void
@@ -343,16 +388,18 @@ open_channel(Writer *writer, const char *server_name)
 	Channel    *channel = palloc0(sizeof(Channel));
 
 	channel->estate = writer->state->ps.state;
+	channel->command = GetCurrentCommandId(true);
 	channel->session = writer->table->session;
 	channel->commit_rows = writer->commit_rows;
 	if (channel->commit_rows == 0)
 	{
 		channel->transaction = remote_transaction(channel->session);
-		remote_add_writer(channel->transaction, settle_for_other, channel);
+		remote_add_writer(channel->transaction, channel->command, settle_for_other, channel);
 	}
 	else
 	{
 		remote_allow_commits(channel->session);
+		open_log(channel);
 		channel->may_replay = channel->is_optimistic = true;
 		channel->progress = progress_start(server_name);
 		channel->progress->is_running = true;

@@ -57,6 +57,7 @@ typedef struct Channel
 {
 	dlist_node	node;
 	EState	   *estate;
+	CommandId	command;
 	RemoteSession *session;
 	RemoteTransaction *transaction; /* NULL between chunks */
 	List	   *writers;
@@ -88,6 +89,7 @@ typedef struct WrittenColumn
 	AttrNumber	attnum;
 	const RemoteColumn *remote;
 	bool		null_is_default;	/* the statement has given it no value */
+	bool		only_if_changed;	/* by a BEFORE UPDATE trigger */
 	ColumnEncoder encoder;
 } WrittenColumn;
 
@@ -113,6 +115,8 @@ struct Writer
 	Channel    *channel;		/* NULL if the plan is only explained */
 	Batch		batch;
 	int			max_batch_rows;
+	bool		knows_may_load;
+	bool		may_load;
 	uint64		affected;		/* by all its batches so far */
 
 	/* If the statement looks at each row as it was stored */
@@ -131,8 +135,9 @@ struct Writer
 extern Channel *channel_join(Writer *writer, const char *server_name);
 extern void channel_leave(Channel *channel);
 extern RemoteTransaction *channel_transaction(Channel *channel);
+extern void channel_row_coming(Channel *channel);
 extern void channel_row_added(Writer *writer, Size bytes);
-extern void channel_row_done(Channel *channel);
+extern void channel_row_done(Writer *writer);
 extern void channel_flush(Channel *channel);
 
 /* batch.c */
@@ -140,6 +145,8 @@ extern void batch_send(RemoteTransaction *transaction, Batch *batch);
 extern bool batch_finish(RemoteTransaction *transaction, Batch *batch, RemoteOutcome *outcome);
 pg_noreturn extern void batch_raise(RemoteSession *session, const Batch *batch,
 									const RemoteError *error);
+extern void claim_unchanged_rows(RemoteTransaction *transaction, const Writer *writer,
+								 const char *rows, int nrows);
 extern void check_no_value_changed(RemoteTransaction *transaction, const RemoteOutcome *outcome);
 
 /* progress.c */

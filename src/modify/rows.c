@@ -11,6 +11,7 @@
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "private.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -52,6 +53,19 @@ append_null(Writer *writer, const WrittenColumn *column)
 		appendStringInfoString(&writer->batch.text, NULL_FIELD);
 }
 
+/* The local value may be rounded or a zero date's NULL, so it is not written back. */
+static bool
+is_unchanged(const Writer *writer, TupleTableSlot *slot, AttrNumber attnum)
+{
+	Form_pg_attribute attribute = TupleDescAttr(slot->tts_tupleDescriptor, attnum - 1);
+	bool		was_null;
+	Datum		old = slot_getattr(writer->target->ri_oldTupleSlot, attnum, &was_null);
+
+	if (was_null || slot->tts_isnull[attnum - 1])
+		return was_null == slot->tts_isnull[attnum - 1];
+	return datum_image_eq(old, slot->tts_values[attnum - 1], attribute->attbyval, attribute->attlen);
+}
+
 static void
 append_columns(Writer *writer, TupleTableSlot *slot)
 {
@@ -67,7 +81,9 @@ append_columns(Writer *writer, TupleTableSlot *slot)
 	{
 		WrittenColumn *column = lfirst(cell);
 
-		if (slot->tts_isnull[column->attnum - 1])
+		if (column->only_if_changed && is_unchanged(writer, slot, column->attnum))
+			appendStringInfoString(text, UNCHANGED_FIELD);
+		else if (slot->tts_isnull[column->attnum - 1])
 			append_null(writer, column);
 		else
 			append_value_field(text, &column->encoder, slot->tts_values[column->attnum - 1]);
@@ -133,8 +149,9 @@ tidbExecForeignBatchInsert(EState *estate, ResultRelInfo *target, TupleTableSlot
 
 	for (int i = 0; i < *nslots; i++)
 	{
+		channel_row_coming(writer->channel);
 		add_row(writer, NULL, slots[i]);
-		channel_row_done(writer->channel);
+		channel_row_done(writer);
 	}
 	*nslots = Min(affected_since(writer, before), (uint64) *nslots);
 	return slots;
@@ -148,11 +165,12 @@ tidbExecForeignInsert(EState *estate, ResultRelInfo *target, TupleTableSlot *slo
 	uint64		before = writer->affected;
 	bool		skipped;
 
+	channel_row_coming(writer->channel);
 	add_row(writer, NULL, slot);
 	skipped = writer->shape.on_conflict == CONFLICT_IGNORE && affected_since(writer, before) == 0;
 	if (writer->reads_back && !skipped)
 		read_back(writer, NULL, slot);
-	channel_row_done(writer->channel);
+	channel_row_done(writer);
 	return skipped ? NULL : slot;
 }
 
@@ -168,6 +186,12 @@ new_row_key(Writer *writer, TupleTableSlot *plan_slot)
 	if (isnull)
 		elog(ERROR, "ctid is NULL");
 	key = target_row_key(&writer->scan_target, (ItemPointer) DatumGetPointer(ctid));
+	if (strncmp(key, NULL_FIELD "\t", strlen(NULL_FIELD "\t")) == 0 || strstr(key, "\t" NULL_FIELD "\t"))
+		ereport(ERROR,
+				errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("a row of foreign table \"%s\" has a null in its key",
+					   RelationGetRelationName(writer->target->ri_RelationDesc)),
+				errhint("Give the option \"key\" to columns that are never null."));
 	if (writer->seen_keys)
 	{
 		KeyDigest	digest = {
@@ -189,10 +213,11 @@ tidbExecForeignUpdate(EState *estate, ResultRelInfo *target, TupleTableSlot *slo
 
 	if (!key)
 		return NULL;
+	channel_row_coming(writer->channel);
 	add_row(writer, key, writer->shape.assignments ? NULL : slot);
 	if (writer->reads_back)
 		read_back(writer, key, slot);
-	channel_row_done(writer->channel);
+	channel_row_done(writer);
 	return slot;
 }
 
@@ -205,9 +230,10 @@ tidbExecForeignDelete(EState *estate, ResultRelInfo *target, TupleTableSlot *slo
 
 	if (!key)
 		return NULL;
+	channel_row_coming(writer->channel);
 	if (writer->reads_back)
 		read_back(writer, key, ExecStoreAllNullTuple(slot));
 	add_row(writer, key, NULL);
-	channel_row_done(writer->channel);
+	channel_row_done(writer);
 	return slot;
 }

@@ -138,6 +138,12 @@ find_rows_by_key(Writer *writer)
 		target->key_outputs = lappend(target->key_outputs, shape->guard);
 	}
 
+	foreach(cell, writer->columns)
+	{
+		WrittenColumn *column = lfirst(cell);
+
+		target->changes_key |= !column->only_if_changed && list_member_ptr(shape->key, column->remote);
+	}
 	if (!scan_feeds_writer(writer) || !key_is_unique(writer->description, shape->key))
 		writer->seen_keys = hash_create("tidb_fdw keys", 1024, &control,
 										HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -170,8 +176,11 @@ start_changing_rows(void *arg)
 		return false;
 
 	transaction = channel_transaction(writer->channel);
+	remote_announce_write(transaction, writer->table->name);
 	outcome = remote_execute(transaction, deparse_write(&writer->shape, NULL, 0));
 	check_no_value_changed(transaction, &outcome);
+	if (outcome.matched > outcome.affected)
+		claim_unchanged_rows(transaction, writer, NULL, 0);
 	if (writer->state->canSetTag)
 		writer->state->ps.state->es_processed += outcome.matched;
 	return true;

@@ -54,6 +54,8 @@ at_transaction_end(XactEvent event, void *arg)
 		/* Its memory ends with the transaction. */
 		deferred_interrupt = NULL;
 
+		if (event == XACT_EVENT_ABORT)
+			transactions_warn_of_commits();
 		streams_release(NULL);
 		snapshots_release_all();
 		transactions_end_level(1, false);

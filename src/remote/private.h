@@ -115,6 +115,7 @@ struct RemoteTransaction
 	uint64		start_tso;		/* from REPEATABLE READ up */
 	CommandId	first_write;	/* or InvalidCommandId; a lock counts */
 	List	   *savepoints;		/* the nesting level of each */
+	bool		is_committed;	/* and PostgreSQL's has yet to be */
 	int			rollback_to;	/* savepoint that the next use returns to */
 	List	   *writers;
 };
@@ -141,6 +142,10 @@ struct RemoteStream
 	RemoteSnapshot *snapshot;
 	Snapshot	local;
 	bool		locks_rows;
+	bool		is_done_asking; /* its only query has begun */
+	const char *table;			/* that its reader watches, or NULL */
+	WriteCallback before_write;
+	void	   *reader;
 	RemoteTransaction *transaction; /* if its reader has chosen one */
 	RemoteConn *conn;			/* while rows are arriving */
 	RemoteField *fields;
@@ -193,11 +198,12 @@ extern RemoteTransaction *transaction_begin(RemoteSession *session, BeginKind ki
 extern RemoteTransaction *transaction_of_session(RemoteSession *session);
 extern void transaction_end(RemoteTransaction *transaction);
 extern void transaction_settle(RemoteTransaction *transaction);
-extern void transaction_settle_before(RemoteTransaction *transaction, CommandId command);
+extern void transactions_settle_before(RemoteSession *session, CommandId command);
 extern bool conn_finish_rollback(RemoteConn *conn);
 extern void check_not_committed_apart(const RemoteSession *session, CommandId command);
 extern void transactions_end_level(int level, bool is_commit);
 extern void transactions_commit(void);
+extern void transactions_warn_of_commits(void);
 extern void transactions_refuse_prepare(void);
 pg_noreturn extern void raise_transaction_lost(const RemoteSession *session);
 

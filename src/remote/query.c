@@ -154,6 +154,12 @@ remote_try_query(RemoteSession *session, RemoteSnapshot *snapshot,
 }
 
 RemoteResult *
+remote_query_in(RemoteTransaction *transaction, const char *sql)
+{
+	return query_on(transaction->session, (Route) {transaction}, sql, true);
+}
+
+RemoteResult *
 remote_try_query_in(RemoteTransaction *transaction, const char *sql)
 {
 	return query_on(transaction->session, (Route) {transaction}, sql, false);

@@ -36,8 +36,7 @@ remote_stream_open(RemoteSession *session, Snapshot local_snapshot)
 	stream->context = context;
 	stream->owner = CurrentResourceOwner;
 	stream->local = local_snapshot;
-	if (session->transaction)
-		transaction_settle_before(session->transaction, local_snapshot->curcid);
+	transactions_settle_before(session, local_snapshot->curcid);
 	stream->snapshot = snapshot_join(session, local_snapshot);
 
 	/* An abort frees the executor's memory before it releases resources. */
@@ -113,6 +112,13 @@ remote_stream_read_in(RemoteStream *stream, RemoteTransaction *transaction)
 	stream->transaction = transaction;
 }
 
+static bool
+reads_in_transaction(const RemoteStream *stream)
+{
+	return stream->locks_rows || must_see_writes(stream) ||
+		(IsolationUsesXactSnapshot() && !session_shares_snapshots(stream->snapshot->session));
+}
+
 /* Would the statement's scans meet the rows that it writes itself? */
 bool
 remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot)
@@ -124,11 +130,41 @@ remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot)
 		RemoteStream *stream = dlist_container(RemoteStream, node, iter.cur);
 
 		if (stream->snapshot->session == session && stream->local == local_snapshot &&
-			(stream->locks_rows || must_see_writes(stream) ||
-			 (IsolationUsesXactSnapshot() && !session_shares_snapshots(session))))
+			reads_in_transaction(stream))
 			return true;
 	}
 	return false;
+}
+
+void
+remote_stream_watch(RemoteStream *stream, const char *table, WriteCallback callback, void *reader)
+{
+	stream->table = table;
+	stream->before_write = callback;
+	stream->reader = reader;
+}
+
+/*
+ * Call before each write, with nothing in flight.  A snapshot taken now hides a
+ * chunk, but nothing hides a transaction's writes from the queries that run in it.
+ */
+void
+remote_announce_write(RemoteTransaction *transaction, const char *table)
+{
+	RemoteSession *session = transaction->session;
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &open_streams)
+	{
+		RemoteStream *stream = dlist_container(RemoteStream, node, iter.cur);
+
+		if (stream->snapshot->session != session || !stream->table || stream->is_done_asking)
+			continue;
+		if (transaction != session->transaction)
+			(void) snapshot_route(stream->snapshot, false);
+		else if (strcmp(stream->table, table) == 0 && reads_in_transaction(stream))
+			stream->before_write(stream->reader);
+	}
 }
 
 static void
@@ -164,6 +200,7 @@ remote_stream_start(RemoteStream *stream, const RemoteQuery *query,
 	stream->conn = pool_run(session, stream_route(stream, only_query),
 							execute_query, unconstify(RemoteQuery *, query),
 							&stream->error);
+	stream->is_done_asking = only_query;
 	if (stream->conn)
 		stream->conn->stream = stream;
 	raise_deferred_interrupt();

@@ -138,6 +138,13 @@ transaction_of_session(RemoteSession *session)
 	return session->transaction;
 }
 
+/* Locks count as writes. */
+bool
+remote_has_writes(const RemoteSession *session)
+{
+	return session->transaction && session->transaction->first_write != InvalidCommandId;
+}
+
 /*
  * Must an UPDATE lock the rows that it reads?  An optimistic transaction finds
  * at COMMIT whether they have changed.
@@ -159,7 +166,7 @@ remote_transaction(RemoteSession *session)
 
 	check_not_committed_apart(session, command);
 	transaction = transaction_of_session(session);
-	transaction_settle_before(transaction, command);
+	transactions_settle_before(session, command);
 
 	if (level > (transaction->savepoints != NIL ? llast_int(transaction->savepoints) :
 				 transaction->level))
@@ -175,12 +182,12 @@ remote_transaction(RemoteSession *session)
 }
 
 void
-remote_add_writer(RemoteTransaction *transaction, SettleCallback settle, void *arg)
+remote_add_writer(RemoteTransaction *transaction, CommandId command, SettleCallback settle, void *arg)
 {
 	MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
 	Writer	   *writer = palloc(sizeof(Writer));
 
-	*writer = (Writer) {settle, arg, GetCurrentCommandId(false), GetCurrentTransactionNestLevel()};
+	*writer = (Writer) {settle, arg, command, GetCurrentTransactionNestLevel()};
 	transaction->writers = lappend(transaction->writers, writer);
 	MemoryContextSwitchTo(old);
 }
@@ -223,17 +230,24 @@ transaction_settle(RemoteTransaction *transaction)
 
 /* Have all rows written that a local table would show to the command. */
 void
-transaction_settle_before(RemoteTransaction *transaction, CommandId command)
+transactions_settle_before(RemoteSession *session, CommandId command)
 {
+	List	   *due = NIL;
+	dlist_iter	iter;
 	ListCell   *cell;
 
-	foreach(cell, transaction->writers)
+	/* Copies, since a writer that commits its chunk ends that transaction. */
+	dlist_foreach(iter, &transactions)
 	{
-		Writer	   *writer = lfirst(cell);
+		RemoteTransaction *transaction = dlist_container(RemoteTransaction, node, iter.cur);
 
-		if (writer->command < command)
-			writer->settle(writer->arg, true);
+		foreach(cell, transaction->writers)
+			if (transaction->session == session && ((Writer *) lfirst(cell))->command < command)
+				due = lappend(due, memcpy(palloc(sizeof(Writer)), lfirst(cell), sizeof(Writer)));
 	}
+	foreach(cell, due)
+		((Writer *) lfirst(cell))->settle(((Writer *) lfirst(cell))->arg, true);
+	list_free_deep(due);
 }
 
 /* Do the ROLLBACK TO that an abort, which must not wait, has left owing. */
@@ -389,6 +403,28 @@ transactions_commit(void)
 		committed = lappend(committed, ((RemoteTransaction *) lfirst(cell))->session->options.server_name);
 	}
 	error_context_stack = context.previous;
+
+	foreach(cell, written)
+		((RemoteTransaction *) lfirst(cell))->is_committed = true;
+}
+
+/* PostgreSQL's own commit comes last, and can still fail. */
+void
+transactions_warn_of_commits(void)
+{
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &transactions)
+	{
+		RemoteTransaction *transaction = dlist_container(RemoteTransaction, node, iter.cur);
+
+		if (transaction->is_committed)
+			ereport(WARNING,
+					errcode(ERRCODE_WARNING),
+					errmsg("rollback does not undo the writes to server \"%s\"",
+						   transaction->session->options.server_name),
+					errdetail("They were committed before the local transaction failed."));
+	}
 }
 
 void
@@ -407,7 +443,7 @@ remote_allow_commits(RemoteSession *session)
 {
 	CommandId	command = GetCurrentCommandId(true);
 
-	if (session->transaction && session->transaction->first_write != InvalidCommandId)
+	if (remote_has_writes(session))
 		ereport(ERROR,
 				errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				errmsg("cannot commit in chunks after other writes to server \"%s\" in the same transaction",

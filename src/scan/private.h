@@ -43,6 +43,7 @@ typedef struct TidbScan
 
 	bool		started;		/* has this pass claimed a range? */
 	bool		reading;		/* is a result open? */
+	bool		is_overtaken;	/* by a write that it must not see */
 
 	/* In a parallel scan */
 	TableSplits splits;			/* the leader's; workers know only the source */

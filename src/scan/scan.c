@@ -9,9 +9,12 @@
 
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "private.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+
+static void read_before_write(void *scan);
 
 void
 tidbBeginForeignScan(ForeignScanState *node, int eflags)
@@ -37,6 +40,7 @@ tidbBeginForeignScan(ForeignScanState *node, int eflags)
 	scan->slot = ExecInitExtraTupleSlot(estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
 										&TTSOpsVirtual);
 	scan->stream = remote_stream_open(scan->table->session, estate->es_snapshot);
+	remote_stream_watch(scan->stream, scan->table->name, read_before_write, scan);
 }
 
 static void
@@ -67,6 +71,13 @@ start_range(TidbScan *scan, const char *range)
 {
 	TableDescription *fresh = NULL;
 
+	if (scan->is_overtaken)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot read foreign table \"%s\" again as it was when the query began",
+					   RelationGetRelationName(scan->node->ss.ss_currentRelation)),
+				errdetail("The same transaction has changed the table since."),
+				errhint("Read the table in a MATERIALIZED WITH query, or into a temporary table."));
 	if (!scan->query)
 		write_scan_query(scan, NULL);
 	if (scan->query->lock)
@@ -99,6 +110,35 @@ start_range(TidbScan *scan, const char *range)
 	}
 	prepare_decoder(scan);
 	scan->counters.ranges++;
+}
+
+static bool
+needs_other_nodes(Node *node, void *arg)
+{
+	if (node && IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXEC;
+	return node && expression_tree_walker(node, needs_other_nodes, arg);
+}
+
+/* This is the last chance to read the table as the statement must see it. */
+static void
+read_before_write(void *arg)
+{
+	TidbScan   *scan = arg;
+	bool		locks_rows = strVal(list_nth(scan->plan->fdw_private, SCAN_PRIVATE_LOCK))[0] != '\0';
+
+	/* Locks are on the latest rows, and a writer knows its own by their keys. */
+	if (scan->is_overtaken || scan->node->ss.ps.state->es_finished ||
+		(scan->target ? !scan->target->changes_key : locks_rows))
+		return;
+
+	if (!scan->started && !scan->target && !scan->shared &&
+		!needs_other_nodes((Node *) list_make2(scan->plan->fdw_recheck_quals, scan->plan->fdw_exprs), NULL))
+	{
+		start_range(scan, "");
+		scan->started = scan->reading = true;
+	}
+	scan->is_overtaken = true;
 }
 
 /* With no shared state this process reads everything, even in a parallel plan. */

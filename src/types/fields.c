@@ -64,7 +64,7 @@ append_wire_field(StringInfo out, const RemoteField *field, WireValue value)
 	}
 }
 
-/* Take the next field, as SQL for a column of that type. */
+/* Take the next field, as SQL for a column of that type; NULL if it is unchanged. */
 char *
 field_as_literal(const char **position, const RemoteField *field)
 {
@@ -77,6 +77,8 @@ field_as_literal(const char **position, const RemoteField *field)
 		return "NULL";
 	if (length == 2 && strncmp(data, DEFAULT_FIELD, 2) == 0)
 		return "DEFAULT";
+	if (length == 2 && strncmp(data, UNCHANGED_FIELD, 2) == 0)
+		return NULL;
 
 	switch (field->type)
 	{

@@ -3,31 +3,56 @@
  * write.c
  *	  Datums to fields for a remote column.
  *
- * Strict mode has the server refuse most values that a column cannot hold.  Those
- * that it would change without a word, or cannot be told of, are refused here.
+ * Values that a column cannot hold are refused here.  Strict mode is not enough:
+ * TiDB changes some without a word, and in an UPDATE it seldom names the column.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "catalog/pg_type.h"
 #include "common/shortest_dec.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "private.h"
 #include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/float.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
+#include "utils/timestamp.h"
 
 #define DIGITS "0123456789"
 
 #define MIN_YEAR 1901
 #define MAX_YEAR 2155
 
+static void
+set_max_length(ColumnEncoder *encoder, const char *collation)
+{
+	const char *name = encoder->declaration;
+	bool		is_text = encoder->field.type == REMOTE_TEXT;
+
+	if (!is_text && encoder->field.type != REMOTE_BINARY)
+		return;
+
+	if (!strstr(name, "text") && !strstr(name, "blob"))
+	{
+		encoder->max_length = encoder->field.size;
+		encoder->counts_characters = is_text;
+	}
+	else if (!is_text || strncmp(collation, "utf8", strlen("utf8")) == 0)
+		encoder->max_length = strstr(name, "tiny") ? 0xFF : strstr(name, "medium") ? 0xFFFFFF :
+			strstr(name, "long") ? 0 : 0xFFFF;
+}
+
 void
 encoder_init(ColumnEncoder *encoder, const char *table_name, Form_pg_attribute attribute,
-			 const RemoteField *field, const char *declaration)
+			 const RemoteField *field, const char *declaration, const char *collation)
 {
 	Oid			output;
 	bool		is_varlena;
@@ -36,6 +61,7 @@ encoder_init(ColumnEncoder *encoder, const char *table_name, Form_pg_attribute a
 	getBaseType(attribute->atttypid)};
 	if (field->type == REMOTE_BIT)
 		encoder->field.scale = 0;
+	set_max_length(encoder, collation);
 	getTypeOutputInfo(encoder->type, &output, &is_varlena);
 	fmgr_info(output, &encoder->output);
 }
@@ -59,6 +85,47 @@ static char *
 output_text(ColumnEncoder *encoder, Datum value)
 {
 	return remote_from_local(OutputFunctionCall(&encoder->output, value));
+}
+
+/* Text that any session reads back as the same value */
+static char *
+portable_text(ColumnEncoder *encoder, Datum value)
+{
+	static const char *const settings[][2] = {
+		{"DateStyle", "ISO"}, {"IntervalStyle", "postgres"}, {"extra_float_digits", "1"},
+	};
+	int			level;
+	char	   *text;
+
+	if (DateStyle == USE_ISO_DATES && IntervalStyle == INTSTYLE_POSTGRES && extra_float_digits > 0)
+		return output_text(encoder, value);
+
+	level = NewGUCNestLevel();
+	for (size_t i = 0; i < lengthof(settings); i++)
+		(void) set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_SAVE, true, 0, false);
+	text = output_text(encoder, value);
+	AtEOXact_GUC(true, level);
+	return text;
+}
+
+static void
+name_column(void *arg)
+{
+	ColumnEncoder *encoder = arg;
+
+	errcontext("column \"%s\" of foreign table \"%s\"", encoder->column_name, encoder->table_name);
+}
+
+/* Raise the error, if any, that a type's input function has for the text. */
+static void
+check_input(ColumnEncoder *encoder, PGFunction input, const char *text)
+{
+	ErrorContextCallback context = {error_context_stack, name_column, encoder};
+
+	error_context_stack = &context;
+	DirectFunctionCall3(input, CStringGetDatum(remote_to_local(text)), InvalidOid, Int32GetDatum(-1));
+	error_context_stack = context.previous;
 }
 
 static Datum
@@ -138,35 +205,80 @@ exact_text(ColumnEncoder *encoder, Datum value)
 		text = DatumGetCString(DirectFunctionCall1(numeric_out,
 												   DirectFunctionCall2(numeric_round, parse_numeric(text),
 																	   Int32GetDatum(encoder->field.scale))));
-	if (strspn(text + strspn(text, "-0"), DIGITS) > MAX_DECIMAL_DIGITS)
-		refuse(encoder, value, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "It is out of range.");
 	return text;
+}
+
+static bool
+integer_fits(const RemoteField *field, int64 number)
+{
+	int			bits = field->size * BITS_PER_BYTE;
+
+	if (field->is_unsigned)
+		return number >= 0 && (bits == 64 || number >> bits == 0);
+	return bits == 64 || (number >= -(INT64CONST(1) << (bits - 1)) && number < INT64CONST(1) << (bits - 1));
+}
+
+/* The text must have been rounded. */
+static bool
+exact_fits(const RemoteField *field, const char *text)
+{
+	int64		number;
+
+	if (field->is_unsigned && text[0] == '-' && strpbrk(text, "123456789"))
+		return false;
+	if (field->type == REMOTE_DECIMAL)
+		return (int) strspn(text + strspn(text, "-0"), DIGITS) <= field->size - field->scale;
+
+	errno = 0;
+	if (field->is_unsigned && field->size == sizeof(uint64))
+	{
+		(void) strtou64(text, NULL, 10);
+		return errno == 0;
+	}
+	number = strtoi64(text, NULL, 10);
+	return errno == 0 && integer_fits(field, number);
 }
 
 static void
 append_exact(StringInfo out, ColumnEncoder *encoder, Datum value)
 {
 	Oid			type = encoder->type;
+	bool		fits;
 
-	if (type == INT2OID || type == INT4OID || type == INT8OID)
+	if (encoder->field.type == REMOTE_INTEGER && (type == INT2OID || type == INT4OID || type == INT8OID))
 	{
+		int64		number = type == INT8OID ? DatumGetInt64(value) :
+			type == INT4OID ? DatumGetInt32(value) : DatumGetInt16(value);
+
+		fits = integer_fits(&encoder->field, number);
 		enlargeStringInfo(out, MAXINT8LEN + 1);
-		out->len += pg_lltoa(type == INT8OID ? DatumGetInt64(value) :
-							 type == INT4OID ? DatumGetInt32(value) : DatumGetInt16(value),
-							 out->data + out->len);
+		out->len += pg_lltoa(number, out->data + out->len);
 	}
 	else
-		appendStringInfoString(out, exact_text(encoder, value));
+	{
+		char	   *text = exact_text(encoder, value);
+
+		fits = exact_fits(&encoder->field, text);
+		appendStringInfoString(out, text);
+	}
+	if (!fits)
+		refuse(encoder, value, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "It is out of range.");
 }
 
 static void
 append_real(StringInfo out, ColumnEncoder *encoder, Datum value)
 {
-	double		real = strtod(number_text(encoder, value), NULL);
+	const RemoteField *field = &encoder->field;
+	char	   *text = number_text(encoder, value);
+	double		real = strtod(text, NULL);
+	double		stored = field->type == REMOTE_FLOAT ? (float) real : real;
+	bool		is_zero = strcspn(text, "123456789") >= strcspn(text, "eE");
 
-	if (!isfinite(real))
+	if (isinf(stored) || (stored == 0 && !is_zero) || (field->is_unsigned && real < 0))
 		refuse(encoder, value, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "It is out of range.");
-	appendStringInfoString(out, double_to_shortest_decimal(real));
+
+	/* The largest float's shortest digits lie just beyond it. */
+	appendStringInfoString(out, double_to_shortest_decimal(fabs(stored) == FLT_MAX ? stored : real));
 }
 
 static void
@@ -231,11 +343,54 @@ temporal_text(ColumnEncoder *encoder, Datum value)
 	return param->data;
 }
 
+/* TiDB would round too, but MariaDB would cut, and a key must be known as stored. */
+static Datum
+rounded_time(const ColumnEncoder *encoder, Datum value)
+{
+	int64		unit = 1;
+	int64		usecs;
+	Interval   *interval;
+
+	if (encoder->type == DATEOID || encoder->field.type == REMOTE_DATE)
+		return value;
+	for (int digits = encoder->field.scale; digits < MAX_TIMESTAMP_PRECISION; digits++)
+		unit *= 10;
+
+	if (encoder->type != INTERVALOID)
+	{
+		if (TIMESTAMP_NOT_FINITE(DatumGetInt64(value)))
+			return value;
+		usecs = DatumGetInt64(value) + unit / 2;
+		return Int64GetDatum(usecs - (usecs % unit + unit) % unit);
+	}
+
+	interval = memcpy(palloc(sizeof(Interval)), DatumGetIntervalP(value), sizeof(Interval));
+	if (interval->time > PG_INT64_MIN / 2 && interval->time < PG_INT64_MAX / 2)
+		interval->time = (interval->time + (interval->time < 0 ? -unit : unit) / 2) / unit * unit;
+	return IntervalPGetDatum(interval);
+}
+
+static void
+check_moment(ColumnEncoder *encoder, Datum value, const char *text)
+{
+	bool		is_text = !is_temporal_type(encoder->type);
+
+	/* Only text can stand for a zero date, and PostgreSQL cannot judge one. */
+	if (is_text && (strncmp(text, "0000", 4) == 0 || memmem(text, strnlen(text, 10), "-00", 3)))
+		return;
+	if (is_text)
+		check_input(encoder, timestamp_in, text);
+	if (encoder->field.type == REMOTE_TIMESTAMP &&
+		(strcmp(text, "1970-01-01 00:00:01") < 0 ||
+		 strcmp(text, encoder->ends_in_2038 ? "2038-01-19 03:14:08" : "2106-02-07 06:28:16") >= 0))
+		refuse(encoder, value, ERRCODE_DATETIME_FIELD_OVERFLOW, "It is out of range.");
+}
+
 static void
 append_temporal(StringInfo out, ColumnEncoder *encoder, Datum value)
 {
-	const char *text = is_temporal_type(encoder->type) ? temporal_text(encoder, value) :
-		output_text(encoder, value);
+	const char *text = is_temporal_type(encoder->type) ?
+		temporal_text(encoder, rounded_time(encoder, value)) : portable_text(encoder, value);
 	const char *clock = text + strspn(text, DIGITS "-");
 	bool		has_date = strspn(text, DIGITS) == 4 && text[4] == '-';
 
@@ -244,6 +399,8 @@ append_temporal(StringInfo out, ColumnEncoder *encoder, Datum value)
 			   has_date ? "The date would be lost." : "It does not start with a date such as 2024-01-31.");
 	if (encoder->field.type == REMOTE_DATE && strpbrk(clock, "123456789"))
 		refuse(encoder, value, ERRCODE_DATETIME_FIELD_OVERFLOW, "The time of day would be lost.");
+	if (has_date)
+		check_moment(encoder, value, text);
 	append_text_field(out, text, encoder->field.type == REMOTE_DATE ? clock - text : strlen(text));
 }
 
@@ -293,21 +450,66 @@ check_json_numbers(ColumnEncoder *encoder, Datum value, const char *json)
 	}
 }
 
-/* The server would take a number for a label's position, and may ignore case. */
+/* Is the text one of the quoted labels in a declaration such as enum('a','it''s')? */
+static bool
+has_label(const char *declaration, const char *text, int length)
+{
+	const char *next = strchr(declaration, '(');
+
+	while (next && next[0] != '\0' && next[1] == '\'')
+	{
+		int			matched = 0;
+
+		for (next += 2; *next && (*next != '\'' || *++next == '\''); next++)
+			matched = matched >= 0 && matched < length && text[matched] == *next ? matched + 1 : -1;
+		if (matched == length)
+			return true;
+	}
+	return false;
+}
+
+/* Servers differ in how a declaration shows these characters. */
+static bool
+is_hard_to_show(const char *text, int length)
+{
+	for (int i = 0; i < length; i++)
+		if (strchr("\\\n\r", text[i]) || (uint8) text[i] >= 0xF0)
+			return true;
+	return false;
+}
+
+/* The server would take a number for a label's position, and match by collation. */
 static void
 check_labels(ColumnEncoder *encoder, Datum value, const char *text)
 {
+	if (encoder->field.type == REMOTE_SET && *text == '\0')
+		return;
 	do
 	{
 		int			length = encoder->field.type == REMOTE_SET ? strcspn(text, ",") : strlen(text);
-		char	   *label = psprintf("'%.*s'", length, text);
 
-		if (length > 0 && !strstr(encoder->declaration, label) &&
-			(strspn(text, DIGITS) >= (size_t) length || strcasestr(encoder->declaration, label)))
-			refuse(encoder, value, ERRCODE_INVALID_TEXT_REPRESENTATION,
-				   "It is not spelt as one of the labels.");
+		if (!has_label(encoder->declaration, text, length) && !is_hard_to_show(text, length))
+		{
+			encoder->declaration = encoder->redeclare(encoder->table, encoder->remote_name);
+			if (!has_label(encoder->declaration, text, length))
+				refuse(encoder, value, ERRCODE_INVALID_TEXT_REPRESENTATION,
+					   "It is not spelt as one of the labels.");
+		}
 		text += length;
 	} while (*text++ == ',');
+}
+
+static void
+check_length(ColumnEncoder *encoder, Datum value, const RemoteParam *string)
+{
+	Size		length = string->length;
+
+	if (encoder->max_length == 0 || length <= encoder->max_length)
+		return;
+	for (int i = 0; encoder->counts_characters && i < string->length; i++)
+		length -= (string->data[i] & 0xC0) == 0x80;
+	if (length > encoder->max_length)
+		refuse(encoder, value, ERRCODE_STRING_DATA_RIGHT_TRUNCATION, "It is too long.");
 }
 
 /* The value's bytes, for a column of text or of bytes */
@@ -331,7 +533,7 @@ string_of(ColumnEncoder *encoder, Datum value)
 	else if (type == DATEOID || type == TIMESTAMPOID)
 		text = temporal_text(encoder, value);
 	else
-		text = output_text(encoder, value);
+		text = portable_text(encoder, value);
 	return (RemoteParam) {.data = text,.length = strlen(text)};
 }
 
@@ -343,6 +545,7 @@ append_string(StringInfo out, ColumnEncoder *encoder, Datum value)
 
 	if (remote == REMOTE_BINARY)
 	{
+		check_length(encoder, value, &string);
 		append_bytes_field(out, string.data, string.length);
 		return;
 	}
@@ -352,7 +555,10 @@ append_string(StringInfo out, ColumnEncoder *encoder, Datum value)
 		refuse(encoder, value, ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, "It is not UTF-8 text.");
 	if (encoder->type == BPCHAROID)
 		string.length = bpchartruelen(unconstify(char *, string.data), string.length);
+	check_length(encoder, value, &string);
 
+	if (remote == REMOTE_JSON && encoder->type != JSONOID && encoder->type != JSONBOID)
+		check_input(encoder, json_in, pnstrdup(string.data, string.length));
 	if (remote == REMOTE_JSON)
 		check_json_numbers(encoder, value, pnstrdup(string.data, string.length));
 	else if (remote == REMOTE_ENUM || remote == REMOTE_SET)

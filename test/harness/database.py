@@ -1,6 +1,6 @@
 """A PostgreSQL database joined to a remote one by the foreign server `tidb`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -84,6 +84,32 @@ class Database:
         self.sql(f"CREATE SCHEMA IF NOT EXISTS {into}")
         self.sql(f'IMPORT FOREIGN SCHEMA "{self.remote_name}" {limit} FROM SERVER {server}'
                  f" INTO {into}" + self._options(options))
+
+    def create_table(self, name: str, columns: str, rows: Sequence[tuple[Any, ...]] = (),
+                     **options: object) -> None:
+        """Make and fill a remote table, and import it with these table options."""
+        self.remote_sql(f"CREATE TABLE {name} ({columns})")
+        if rows:
+            self.remote_sql(f"INSERT INTO {name} VALUES " + ", ".join(["%s"] * len(rows)), rows)
+        self.import_tables(name)
+        if options:
+            self.sql(f"ALTER FOREIGN TABLE {name}" + self._options(options))
+
+    def stored(self, table: str = "t", columns: str = "*") -> Rows:
+        """What the remote server has committed, in the order of the first column."""
+        return self.remote_sql(f"SELECT {columns} FROM {table} ORDER BY 1")
+
+    def count(self, statement: str) -> int:
+        """Run a statement in PostgreSQL, and return the row count that it reports."""
+        return self.local.execute(statement).rowcount
+
+    def copy(self, target: str, rows: Iterable[Sequence[Any]]) -> int:
+        """Send rows by COPY FROM STDIN, and return the row count that it reports."""
+        cursor = self.local.cursor()
+        with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+        return cursor.rowcount
 
     def create_role(self) -> str:
         """A PostgreSQL role that may log in, and is no superuser."""

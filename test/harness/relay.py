@@ -1,5 +1,6 @@
 """A loopback TCP relay that slows, counts, alters and breaks connections to a remote server."""
 
+import itertools
 import socket
 import threading
 import time
@@ -18,6 +19,7 @@ SEGMENT_BYTES = 8 * 1024
 CATCH_UP_SECONDS = 0.005
 # A packet starts with three bytes of length and a sequence number.
 HEADER_BYTES = 4
+COM_QUERY = b"\x03"
 
 
 class Relay:
@@ -82,6 +84,19 @@ class Relay:
             else:
                 for link in list(self._links):
                     self._close(link)
+
+    def at_commit(self, number: int, action: Callable[[], bytes | None]) -> None:
+        """Act just before the Nth COMMIT from now is passed on. This takes over `rewrite`.
+
+        The action may return a payload to send in its place.
+        """
+        def rewrite(payload: bytes) -> bytes:
+            if payload.startswith(COM_QUERY + b"COMMIT") and next(commits) == number:
+                return action() or payload
+            return payload
+
+        commits = itertools.count(1)
+        self.rewrite = rewrite
 
     def stall(self, after: int = 0, new_connections: bool = False) -> None:
         """Once `after` more bytes have passed down, hold back answers until resume().
