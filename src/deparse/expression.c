@@ -264,6 +264,15 @@ filter_bytes(const char *sql, List *params)
 	return bytes;
 }
 
+/* TiDB's shortcut for key lookups does not look inside parentheses. */
+const char *
+as_conjunct(const Term *term)
+{
+	if (term->sql[0] != '(' || strstr(term->sql, " OR "))
+		return term->sql;
+	return pnstrdup(term->sql + 1, strlen(term->sql) - 2);
+}
+
 /* SQL that holds for just the rows that the clause does, or NULL */
 char *
 deparse_filter(Deparser *deparser, Expr *clause)
@@ -274,7 +283,7 @@ deparse_filter(Deparser *deparser, Expr *clause)
 
 	if (term && term->kind == KIND_BOOLEAN &&
 		filter_bytes(term->sql, deparser->params) <= MAX_FILTER_BYTES)
-		return unconstify(char *, term->sql);
+		return unconstify(char *, as_conjunct(term));
 
 	deparser->params = list_truncate(deparser->params, nparams);
 	deparser->assumed = assumed;

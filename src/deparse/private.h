@@ -73,6 +73,7 @@ writes_for_tidb(const Deparser *deparser)
 /* expression.c */
 extern Term *write_expr(Deparser *deparser, Expr *expr, bool in_filter);
 extern Const *operand_value(Deparser *deparser, Expr *operand);
+extern const char *as_conjunct(const Term *term);
 extern Term *make_term(TermKind kind, Oid type, const char *sql);
 extern Term *make_condition(const char *format,...) pg_attribute_printf(1, 2);
 
