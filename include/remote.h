@@ -201,6 +201,7 @@ extern void remote_remove_writer(RemoteTransaction *transaction, void *writer);
 extern bool remote_has_writes(const RemoteSession *session);
 extern bool remote_needs_row_locks(RemoteSession *session);
 extern void remote_allow_commits(RemoteSession *session);
+extern void remote_allow_ddl(RemoteSession *session);
 extern RemoteTransaction *remote_begin_apart(RemoteSession *session, bool optimistic);
 extern void remote_end_apart(RemoteTransaction *transaction);
 

@@ -1,6 +1,7 @@
 """With commit_rows, the first rows of the input stay committed, and the user is told how many."""
 
 import re
+from contextlib import nullcontext
 
 import pytest
 
@@ -289,6 +290,24 @@ def test_chunks_never_commit_earlier_work(db, earlier, later):
         db.sql(later)
     db.sql("ROLLBACK")
     assert db.stored() == pairs(3)
+
+
+def test_a_chunked_statement_does_not_wait_for_its_own_locks(db):
+    chunked(db, 2, 3)
+    db.sql("SET statement_timeout = '20s'")
+    with fails("25001"):
+        db.sql("UPDATE t SET v = 0 WHERE id IN (SELECT id FROM t FOR UPDATE)")
+    db.sql("BEGIN; UPDATE t SET v = 0")
+    assert db.sql("SELECT v FROM t FOR UPDATE") == [(0,)] * 3
+
+
+def test_truncate_does_not_wait_for_its_own_snapshot(db):
+    chunked(db, 2, 3)
+    db.sql("SET statement_timeout = '20s'")
+    db.sql("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT * FROM t")
+    with nullcontext() if db.server.is_tidb else fails("25001"):
+        db.sql("TRUNCATE t")
+    assert db.stored() == ([] if db.server.is_tidb else pairs(3))
 
 
 def test_chunks_never_commit_a_triggers_atomic_write(db):

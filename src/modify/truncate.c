@@ -19,7 +19,7 @@ truncate_for_good(Relation relation, const TidbTable *table)
 	const char *server = GetForeignServer(GetForeignServerIdByRelId(table->relid))->servername;
 	RemoteTransaction *transaction;
 
-	remote_allow_commits(table->session);
+	remote_allow_ddl(table->session);
 	transaction = remote_begin_apart(table->session, false);
 	remote_execute(transaction, psprintf("TRUNCATE TABLE %s", table->name));
 	remote_end_apart(transaction);

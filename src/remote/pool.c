@@ -80,7 +80,7 @@ pool_end_transaction(void)
 	{
 		RemoteSession *session = lfirst(cell);
 
-		session->committed_at = InvalidCommandId;
+		session->committed_at = session->last_committer = InvalidCommandId;
 		if (!session->outdated)
 			continue;
 		sessions = foreach_delete_current(sessions, cell);
@@ -100,7 +100,7 @@ make_session(UserMapping *mapping, RemoteOptionsReader read_options)
 
 	session->mapping = mapping->umid;
 	session->context = context;
-	session->committed_at = InvalidCommandId;
+	session->committed_at = session->last_committer = InvalidCommandId;
 	session->server_hash = GetSysCacheHashValue1(FOREIGNSERVEROID,
 												 ObjectIdGetDatum(mapping->serverid));
 	session->mapping_hash = GetSysCacheHashValue1(USERMAPPINGOID,

@@ -89,6 +89,7 @@ struct RemoteSession
 	int			nsnapshots;
 	RemoteTransaction *transaction; /* the one that ends with PostgreSQL's */
 	CommandId	committed_at;	/* first to commit apart from it, if any */
+	CommandId	last_committer;
 };
 
 struct RemoteSnapshot
@@ -201,6 +202,7 @@ extern void transaction_settle(RemoteTransaction *transaction);
 extern void transactions_settle_before(RemoteSession *session, CommandId command);
 extern bool conn_finish_rollback(RemoteConn *conn);
 extern void check_not_committed_apart(const RemoteSession *session, CommandId command);
+extern void check_may_lock_rows(const RemoteSession *session, CommandId command);
 extern void transactions_end_level(int level, bool is_commit);
 extern void transactions_commit(void);
 extern void transactions_warn_of_commits(void);

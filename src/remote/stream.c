@@ -103,6 +103,7 @@ remote_stream_import(RemoteStream *stream, uint64 tso)
 void
 remote_stream_lock_rows(RemoteStream *stream)
 {
+	check_may_lock_rows(stream->snapshot->session, stream->local->curcid);
 	stream->locks_rows = true;
 }
 

@@ -451,6 +451,32 @@ remote_allow_commits(RemoteSession *session)
 				errdetail("Those writes, or row locks, must last until the transaction ends."),
 				errhint("Commit first, or set tidb_fdw.commit_rows to 0."));
 	session->committed_at = Min(session->committed_at, command);
+	session->last_committer = command;
+}
+
+/* DDL would wait for ever on a transaction of our own that has read the table. */
+void
+remote_allow_ddl(RemoteSession *session)
+{
+	remote_allow_commits(session);
+	if (session->transaction && !session->dialect.shares_snapshots)
+		ereport(ERROR,
+				errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("cannot truncate for good while a transaction is open on server \"%s\"",
+					   session->options.server_name),
+				errhint("Commit first, or set tidb_fdw.commit_rows to 0."));
+}
+
+/* A chunk that met these locks would wait for its own statement. */
+void
+check_may_lock_rows(const RemoteSession *session, CommandId command)
+{
+	if (session->last_committer == command)
+		ereport(ERROR,
+				errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("cannot lock rows on server \"%s\" in a statement that commits in chunks",
+					   session->options.server_name),
+				errhint("Leave out FOR UPDATE, or set tidb_fdw.commit_rows to 0."));
 }
 
 /* A transaction's snapshot cannot show what it has since committed in chunks. */
