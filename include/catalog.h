@@ -27,6 +27,13 @@ typedef enum OnConflict
 	CONFLICT_UPDATE,
 } OnConflict;
 
+typedef enum StorageEngine
+{
+	ENGINE_AUTO,
+	ENGINE_TIKV,
+	ENGINE_TIFLASH,
+} StorageEngine;
+
 /* The options that only writes need */
 typedef struct WriteOptions
 {
@@ -43,6 +50,15 @@ typedef struct TidbTable
 	Oid			mapping;
 	RemoteSession *session;
 	char	   *name;			/* qualified and quoted, as remote SQL */
+	bool		is_query;		/* then name is in parentheses, with no alias */
+
+	/*
+	 * Where a query's unqualified names resolve; NULL for a table.  SQL that
+	 * holds name must run with this as RemoteQuery.database, so queries with
+	 * different ones cannot share a statement.
+	 */
+	char	   *database;
+	StorageEngine engine;
 	bool		null_zero_dates;
 	RemoteEstimates estimates;
 	List	   *column_names;	/* by attnum - 1; NULL until looked up */

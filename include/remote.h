@@ -115,6 +115,7 @@ typedef struct RemoteQuery
 	List	   *params;			/* of RemoteParam */
 	int			ncolumns;
 	bool		reusable;		/* is it worth keeping prepared? */
+	const char *database;		/* for unqualified names; NULL if it has none */
 } RemoteQuery;
 
 /* One row in the binary protocol: a NULL bitmap, then the other values */
@@ -192,6 +193,9 @@ extern RemoteSession *remote_session(UserMapping *mapping,
 									 RemoteOptionsReader read_options);
 extern RemoteDialect *remote_dialect(RemoteSession *session);
 extern bool remote_allows_workers(RemoteSession *session);
+
+/* past.c */
+extern bool remote_reads_the_past(void);
 
 /* transaction.c */
 extern RemoteTransaction *remote_transaction(RemoteSession *session);

@@ -96,6 +96,7 @@ tidb_table(Oid relid, Oid userid)
 	table->session = remote_session(mapping, read_remote_options);
 	table->name = psprintf("%s.%s", remote_quote_name(remote_from_local(dbname)),
 						   remote_quote_name(remote_from_local(name)));
+	table->engine = option_number(options, "engine", ENGINE_AUTO);
 	table->null_zero_dates = option_number(options, "zero_dates", false);
 	table->estimates = estimates < 0 ? ESTIMATES_WHEN_USEFUL :
 		estimates ? ESTIMATES_ALWAYS : ESTIMATES_NEVER;

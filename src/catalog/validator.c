@@ -57,6 +57,7 @@ static const OptionSpec option_specs[] = {
 	{"sslcert", ON_MAPPING, OPTION_FILE},
 	{"sslkey", ON_MAPPING, OPTION_FILE},
 	{"table_name", ON_TABLE, OPTION_NAME},
+	{"engine", ON_SERVER | ON_TABLE, OPTION_CHOICE, .choices = "auto, tikv, tiflash"},
 	{"zero_dates", ON_SERVER | ON_TABLE, OPTION_CHOICE, .choices = "error, null"},
 	{"use_remote_estimate", ON_SERVER | ON_TABLE, OPTION_BOOLEAN},
 	{"commit_rows", ON_SERVER | ON_TABLE, OPTION_INTEGER, .max = PG_INT32_MAX},

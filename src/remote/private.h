@@ -185,6 +185,9 @@ extern void conn_end_query(RemoteConn *conn);
 extern void raise_deferred_interrupt(void);
 extern bool wait_was_cut_short(void);
 
+/* past.c */
+extern void past_init(void);
+
 /* snapshot.c */
 extern RemoteSnapshot *snapshot_join(RemoteSession *session, Snapshot local);
 extern void snapshot_leave(RemoteSnapshot *snapshot);
