@@ -203,9 +203,12 @@ index_range(Deparser *deparser, const Operation *operation)
 const char *
 text_sort_sql(const Deparser *deparser, const Term *term, Oid collation)
 {
-	/* MariaDB sorts by only the start of a long value. */
+	/*
+	 * MariaDB sorts by only the start of a long value.  Under a LIMIT, unistore
+	 * loses rows if their key is a mere cast.
+	 */
 	return sorts_as_utf8_bytes(collation) && writes_for_tidb(deparser) ?
-		bytes_sql(deparser, term) : NULL;
+		psprintf("HEX(%s)", bytes_sql(deparser, term)) : NULL;
 }
 
 Term *

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "private.h"
 #include "utils/lsyscache.h"
@@ -16,7 +17,8 @@
 static List *
 make_sort_key(PlannerInfo *root, RelOptInfo *rel, SortGroupClause *clause)
 {
-	Var		   *var = (Var *) get_sortgroupclause_expr(clause, root->parse->targetList);
+	Node	   *key = get_sortgroupclause_expr(clause, root->parse->targetList);
+	Var		   *var = (Var *) (IsA(key, RelabelType) ? (Node *) ((RelabelType *) key)->arg : key);
 	TypeCacheEntry *type;
 
 	if (!IsA(var, Var) || var->varno != rel->relid || var->varlevelsup != 0)
@@ -24,7 +26,11 @@ make_sort_key(PlannerInfo *root, RelOptInfo *rel, SortGroupClause *clause)
 	type = lookup_type_cache(getBaseType(var->vartype), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 	if (clause->sortop != type->lt_opr && clause->sortop != type->gt_opr)
 		return NIL;
-	return list_make3(copyObjectImpl(var), makeBoolean(clause->sortop == type->gt_opr),
+
+	/* A COLLATE clause has become the relabeling. */
+	var = copyObjectImpl(var);
+	var->varcollid = exprCollation(key);
+	return list_make3(var, makeBoolean(clause->sortop == type->gt_opr),
 					  makeBoolean(clause->nulls_first));
 }
 
