@@ -115,6 +115,7 @@ typedef struct RemoteQuery
 	List	   *params;			/* of RemoteParam */
 	int			ncolumns;
 	bool		reusable;		/* is it worth keeping prepared? */
+	bool		has_star;		/* may its columns change between runs? */
 	const char *database;		/* for unqualified names; NULL if it has none */
 } RemoteQuery;
 
@@ -255,6 +256,7 @@ extern RemoteResult *remote_try_query(RemoteSession *session,
 									  const char *sql);
 extern RemoteResult *remote_query_in(RemoteTransaction *transaction, const char *sql);
 extern RemoteResult *remote_try_query_in(RemoteTransaction *transaction, const char *sql);
+extern RemoteResult *remote_try_header_in(RemoteTransaction *transaction, const char *sql);
 extern char *remote_result_value(const RemoteResult *result, char **row,
 								 const char *name);
 

@@ -1,5 +1,6 @@
 """Each kind of write stores just what it was given, or fails and stores nothing."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import date
 from decimal import Decimal
 
@@ -588,6 +589,37 @@ def test_a_remote_alter_between_writes(db, size):
     with fails("22001"):
         write(2000, "abcde")
     assert db.stored(columns="id, s, extra") == [(n, "ab", 7) for n in range(1, size + 1)]
+
+
+@pytest.mark.parametrize("change", [
+    ["DROP TABLE t", "CREATE TABLE t (id INT PRIMARY KEY, v YEAR)"],
+    ["CREATE TABLE u (id INT PRIMARY KEY, v YEAR, w INT)", "RENAME TABLE t TO gone, u TO t"],
+    ["ALTER TABLE t RENAME COLUMN v TO x", "ALTER TABLE t RENAME COLUMN y TO v"],
+], ids=["dropped", "swapped", "renamed"])
+def test_a_remote_table_replaced_between_writes(db, change):
+    db.remote_sql("CREATE TABLE t (id INT PRIMARY KEY, v INT, y YEAR)")
+    db.sql("CREATE FOREIGN TABLE t (id int, v int) SERVER tidb")
+    for id in range(3):
+        db.sql(f"INSERT INTO t VALUES ({id}, 24)")
+    for statement in change:
+        db.remote_sql(statement)
+    # The server would store 2024.
+    with fails("22008"):
+        db.sql("INSERT INTO t VALUES (9, 24)")
+
+
+@pytest.mark.tidb_only
+def test_a_write_holds_off_ddl_before_it_sends_a_row(db):
+    db.create_table("t", PAIR)
+    for id in range(3):
+        db.sql(f"INSERT INTO t VALUES ({id}, 0)")
+    db.sql("BEGIN; INSERT INTO t " + series(0))
+    with ThreadPoolExecutor() as pool:
+        alter = pool.submit(db.remote_sql, "ALTER TABLE t ADD w INT")
+        finished = wait([alter], timeout=1.5).done
+        db.sql("COMMIT")
+        alter.result()
+    assert not finished
 
 
 def test_a_remote_key_that_is_dropped(db):

@@ -226,8 +226,8 @@ describe_table(const TidbTable *table, bool recent)
 TableDescription *
 describe_table_in(const TidbTable *table, RemoteTransaction *transaction)
 {
-	RemoteResult *header = remote_try_query_in(transaction,
-											   psprintf("SELECT * FROM %s LIMIT 0", table->name));
+	RemoteResult *header = remote_try_header_in(transaction,
+												psprintf("SELECT * FROM %s LIMIT 0", table->name));
 	TableDescription *description = cache_entry(table)->description;
 
 	if (!header || !description || description->signature != header->signature)

@@ -207,9 +207,9 @@ conn_login(RemoteConn *conn)
 	return connected;
 }
 
-/* It does from TiDB 7.6.  Of a version that has been replaced we know nothing. */
+/* Of a version that has been replaced we know nothing. */
 static bool
-load_data_obeys_rollback(const char *version)
+tidb_is_at_least(const char *version, int least_major, int least_minor)
 {
 	const char *release = strstr(version, "-TiDB-v");
 	char	   *end;
@@ -218,7 +218,8 @@ load_data_obeys_rollback(const char *version)
 	if (!release)
 		return false;
 	major = strtol(release + strlen("-TiDB-v"), &end, 10);
-	return major > 7 || (major == 7 && *end == '.' && strtol(end + 1, NULL, 10) >= 6);
+	return major > least_major ||
+		(major == least_major && *end == '.' && strtol(end + 1, NULL, 10) >= least_minor);
 }
 
 /* Learn who is at the other end, and make its behaviour predictable. */
@@ -251,7 +252,8 @@ conn_set_up(RemoteConn *conn)
 	if (session->dialect.is_tidb)
 	{
 		settings = SESSION_SETTINGS TIDB_SETTINGS;
-		session->dialect.lacks_load_data |= !load_data_obeys_rollback(row[2]);
+		session->dialect.lacks_load_data |= !tidb_is_at_least(row[2], 7, 6);
+		conn->locks_when_prepared = tidb_is_at_least(row[2], 8, 1);
 	}
 	else if (session->dialect.assigns_in_turn)
 		settings = SESSION_SETTINGS MYSQL_SETTINGS NON_TIDB_SETTINGS;

@@ -53,6 +53,7 @@ typedef struct RemoteConn
 	/* The server's side of it */
 	RemoteSnapshot *snapshot;	/* what it reads at, or NULL for the present */
 	RemoteTransaction *transaction; /* which has it to itself */
+	bool		locks_when_prepared;	/* does a cached plan hold off DDL? */
 	bool		owes_reply;		/* to a command that nobody waited for */
 	dlist_head	statements;		/* prepared; the last used comes first */
 	int			nstatements;

@@ -18,6 +18,21 @@ typedef struct TextQuery
 
 char		remote_no_value[] = "";
 
+static uint64
+signature_of(const MYSQL_FIELD *fields, int count)
+{
+	uint64		signature = 0;
+
+	for (const MYSQL_FIELD *field = fields; field < fields + count; field++)
+	{
+		uint64		traits[] = {field->type, field->length, field->decimals, field->flags,
+		hash_bytes((unsigned char *) field->name, strlen(field->name))};
+
+		signature = hash_bytes_extended((unsigned char *) traits, sizeof(traits), signature);
+	}
+	return signature;
+}
+
 static RemoteResult *
 copy_result(MYSQL_RES *source)
 {
@@ -30,15 +45,8 @@ copy_result(MYSQL_RES *source)
 	result->ncolumns = mysql_num_fields(source);
 	result->names = palloc(result->ncolumns * sizeof(char *));
 	for (int i = 0; i < result->ncolumns; i++)
-	{
-		MYSQL_FIELD *field = mysql_fetch_field_direct(source, i);
-		uint64		traits[] = {field->type, field->length, field->decimals, field->flags,
-		hash_bytes((unsigned char *) field->name, field->name_length)};
-
-		result->names[i] = pstrdup(field->name);
-		result->signature = hash_bytes_extended((unsigned char *) traits, sizeof(traits),
-												result->signature);
-	}
+		result->names[i] = pstrdup(mysql_fetch_field_direct(source, i)->name);
+	result->signature = signature_of(mysql_fetch_fields(source), result->ncolumns);
 
 	while ((values = mysql_fetch_row(source)) != NULL)
 	{
@@ -119,13 +127,34 @@ run_text_query(RemoteConn *conn, void *arg)
 	return conn_query(conn, query->sql, &query->result);
 }
 
+/* Prepared, the query takes TiDB half as long. */
+static bool
+run_header_query(RemoteConn *conn, void *arg)
+{
+	TextQuery  *query = arg;
+	RemoteQuery prepared = {.sql = query->sql, .reusable = true, .has_star = true};
+	RemoteResult *header;
+
+	if (!conn->locks_when_prepared)
+		return run_text_query(conn, query);
+
+	header = palloc0(sizeof(RemoteResult));
+	if (!conn_execute(conn, &prepared))
+		return false;
+	header->signature = signature_of(mariadb_stmt_fetch_fields(conn->stmt),
+									 mysql_stmt_field_count(conn->stmt));
+	conn_discard_rows(conn);
+	query->result = conn->error.code == 0 ? header : NULL;
+	return query->result != NULL;
+}
+
 static RemoteResult *
-query_on(RemoteSession *session, Route route, const char *sql, bool must_succeed)
+query_on(RemoteSession *session, Route route, ConnAction run, const char *sql, bool must_succeed)
 {
 	TextQuery	query = {sql, NULL};
 	RemoteError error;
 
-	pool_run(session, route, run_text_query, &query, &error);
+	pool_run(session, route, run, &query, &error);
 	raise_deferred_interrupt();
 	if (!query.result && (must_succeed || error_is_disconnect(&error)))
 		remote_raise(session, &error, NULL);
@@ -142,7 +171,7 @@ route_at(RemoteSnapshot *snapshot)
 RemoteResult *
 remote_query(RemoteSession *session, RemoteSnapshot *snapshot, const char *sql)
 {
-	return query_on(session, route_at(snapshot), sql, true);
+	return query_on(session, route_at(snapshot), run_text_query, sql, true);
 }
 
 /* The same, but return NULL if the server refuses the query. */
@@ -150,19 +179,26 @@ RemoteResult *
 remote_try_query(RemoteSession *session, RemoteSnapshot *snapshot,
 				 const char *sql)
 {
-	return query_on(session, route_at(snapshot), sql, false);
+	return query_on(session, route_at(snapshot), run_text_query, sql, false);
 }
 
 RemoteResult *
 remote_query_in(RemoteTransaction *transaction, const char *sql)
 {
-	return query_on(transaction->session, (Route) {transaction}, sql, true);
+	return query_on(transaction->session, (Route) {transaction}, run_text_query, sql, true);
 }
 
 RemoteResult *
 remote_try_query_in(RemoteTransaction *transaction, const char *sql)
 {
-	return query_on(transaction->session, (Route) {transaction}, sql, false);
+	return query_on(transaction->session, (Route) {transaction}, run_text_query, sql, false);
+}
+
+/* For a query that has no rows, and is run often.  Only the result's signature is set. */
+RemoteResult *
+remote_try_header_in(RemoteTransaction *transaction, const char *sql)
+{
+	return query_on(transaction->session, (Route) {transaction}, run_header_query, sql, false);
 }
 
 /* A row's value by column name; remote_no_value if it is NULL or missing */

@@ -165,6 +165,10 @@ conn_execute(RemoteConn *conn, const RemoteQuery *query)
 	if (mysql_stmt_param_count(conn->stmt) != list_length(query->params))
 		return conn_fail_with(conn, CR_MALFORMED_PACKET,
 							  "the server expects other parameters");
+
+	/* libmariadb reads the columns anew only for a statement that has none. */
+	if (query->has_star)
+		conn->stmt->field_count = 0;
 	if ((query->params != NIL && mysql_stmt_bind_param(conn->stmt, binds) != 0) ||
 		mysql_stmt_execute(conn->stmt) != 0)
 		return fail_statement(conn);
