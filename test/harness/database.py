@@ -16,7 +16,7 @@ class Database:
     """Whatever its methods open or create ends with it."""
 
     def __init__(self, postgres: Postgres, server: Remote, remote_name: str,
-                 cleanup: ExitStack) -> None:
+                 cleanup: ExitStack, locale: str = "") -> None:
         self.postgres, self.server = postgres, server
         self.name, self.remote_name = unique_name(), remote_name
         # Roles and users go last, once nothing depends on them.
@@ -25,7 +25,8 @@ class Database:
 
         # FORCE also ends the backends' remote transactions, which would block the remote DROP.
         cleanup.callback(postgres.administer, f"DROP DATABASE IF EXISTS {self.name} WITH (FORCE)")
-        postgres.administer(f"CREATE DATABASE {self.name}")
+        postgres.administer(f"CREATE DATABASE {self.name}"
+                            + (f" TEMPLATE template0 {locale}" if locale else ""))
         self.local = self.connect()
         self.remote = self.connect_remote()
 
@@ -140,11 +141,14 @@ def _close(connection: RemoteConnection) -> None:
 
 
 @contextmanager
-def fresh_database(postgres: Postgres, server: Remote,
-                   remote_name: str | None = None) -> Iterator[Database]:
-    """A new pair of databases, or a new local one for a remote database that the caller owns."""
+def fresh_database(postgres: Postgres, server: Remote, remote_name: str | None = None,
+                   locale: str = "") -> Iterator[Database]:
+    """A new pair of databases, or a new local one for a remote database that the caller owns.
+
+    `locale` holds options of PostgreSQL's CREATE DATABASE.
+    """
     with ExitStack() as cleanup:
         remote_name = remote_name or cleanup.enter_context(server.scratch_database())
-        database = Database(postgres, server, remote_name, cleanup)
+        database = Database(postgres, server, remote_name, cleanup, locale)
         database.create_server("tidb")
         yield database
