@@ -73,6 +73,21 @@ extern PGDLLEXPORT void _PG_init(void);
 #endif
 
 #if PG_VERSION_NUM >= 180000
+#define inherit_disabled_nodes(path, a, b) \
+	((path)->disabled_nodes = (a)->disabled_nodes + (b)->disabled_nodes)
+#define join_is_right_semi(type) ((type) == JOIN_RIGHT_SEMI)
+#else
+#define inherit_disabled_nodes(path, a, b) ((void) 0)
+#define join_is_right_semi(type) false
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define join_is_right_anti(type) ((type) == JOIN_RIGHT_ANTI)
+#else
+#define join_is_right_anti(type) false
+#endif
+
+#if PG_VERSION_NUM >= 180000
 #define collation_is_c(collation) \
 	(pg_newlocale_from_collation(collation)->collate_is_c)
 #else

@@ -16,6 +16,9 @@ extern void tidbGetForeignRelSize(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 /* indexes.c */
 extern void indexes_init(void);
 
+/* key_join.c */
+extern void key_join_init(void);
+
 /* paths.c */
 extern bool tidbIsForeignScanParallelSafe(PlannerInfo *root, RelOptInfo *rel,
 										  RangeTblEntry *rte);

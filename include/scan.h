@@ -9,19 +9,29 @@
 #define TIDB_FDW_SCAN_H
 
 #include "deparse.h"
+#include "nodes/extensible.h"
 
 /*
  * A scan's plan holds nothing that can go stale, not even its SQL:
  *
  * fdw_private			see below
  * fdw_recheck_quals	the clauses to push
- * fdw_exprs			the query's LIMIT and OFFSET, if the scan may stop there
+ * fdw_exprs			the query's LIMIT and OFFSET, if the scan may stop there;
+ *						or "expression = placeholder" for each of a join's keys
  */
 enum
 {
 	SCAN_PRIVATE_ATTNUMS,		/* that the plan above it needs */
 	SCAN_PRIVATE_LOCK,			/* a String: FOR UPDATE and so on, or empty */
 	SCAN_PRIVATE_SORT_KEYS,		/* for a LIMIT; see deparse_order() */
+	SCAN_PRIVATE_KEYS,			/* NIL, or for a join's keys these integers: */
+};
+
+enum
+{
+	KEYS_BATCH_SIZE,
+	KEYS_MAX_COUNT,				/* for more, reading the table is faster */
+	KEYS_HAVE_INDEX,
 };
 
 /* Up to this many rows, one query with a LIMIT beats reading in parallel. */
@@ -58,6 +68,10 @@ extern void tidbEndForeignScan(ForeignScanState *node);
 extern Deparser scan_deparser(ForeignScanState *node, const TableDescription *description);
 extern List *scan_read_attnums(ForeignScanState *node);
 extern List *scan_attnums(Relation relation, const Bitmapset *used);
+
+/* key_join.c */
+extern const CustomScanMethods key_join_methods;
+extern const CustomScanMethods key_rows_methods;
 
 /* parallel.c */
 extern Size tidbEstimateDSMForeignScan(ForeignScanState *node, struct ParallelContext *pcxt);

@@ -27,6 +27,7 @@ _PG_init(void)
 	describe_init();
 	progress_init();
 	indexes_init();
+	key_join_init();
 }
 
 Datum

@@ -169,6 +169,75 @@ index_lookup_rows(PlannerInfo *root, RelOptInfo *rel, List *restrictions)
 	return fewest;
 }
 
+static OpExpr *
+key_on_column(RelOptInfo *rel, List *keys, const RemoteColumn *column)
+{
+	ListCell   *cell;
+
+	foreach(cell, keys)
+		if (remote_column_of(rel, linitial(lfirst_node(OpExpr, cell)->args)) == column)
+			return lfirst(cell);
+	return NULL;
+}
+
+static KeyIndex
+match_keys(PlannerInfo *root, RelOptInfo *rel, List *keys, const RemoteIndex *index)
+{
+	TidbRel    *info = rel->fdw_private;
+	KeyIndex	match = {.is_unique = index->is_unique};
+	ListCell   *cell;
+
+	foreach(cell, index->columns)
+	{
+		OpExpr	   *key = key_on_column(rel, keys, lfirst(cell));
+
+		if (key)
+		{
+			match.starts_with_key |= foreach_current_index(cell) == 0;
+			match.keys = lappend(match.keys, key);
+		}
+		else if (values_allowed(root, rel, info->pushed, lfirst(cell)) > 1)
+		{
+			match.is_unique = false;
+			break;
+		}
+	}
+
+	if (match.is_unique)
+		match.distinct = fmax(match.starts_with_key ? rel->tuples : info->fetched_rows, 1);
+	else if (match.starts_with_key && list_length(match.keys) == 1)
+		match.distinct = index->distinct;
+	return match;
+}
+
+static bool
+serves_better(const KeyIndex *a, const KeyIndex *b)
+{
+	if (a->is_unique != b->is_unique)
+		return a->is_unique;
+	if (list_length(a->keys) != list_length(b->keys))
+		return a->is_unique == (list_length(a->keys) < list_length(b->keys));
+	return a->distinct > b->distinct;
+}
+
+/* The best index for a join's keys, which are OpExprs with the foreign side first */
+KeyIndex
+index_for_keys(PlannerInfo *root, RelOptInfo *rel, List *keys)
+{
+	TidbRel    *info = rel->fdw_private;
+	KeyIndex	best = {NIL};
+	ListCell   *cell;
+
+	foreach(cell, info->description->indexes)
+	{
+		KeyIndex	match = match_keys(root, rel, keys, lfirst(cell));
+
+		if (match.keys != NIL && serves_better(&match, &best))
+			best = match;
+	}
+	return best;
+}
+
 /* Is a pushed clause about just the first column of an index but the row key? */
 bool
 filters_on_secondary_index(RelOptInfo *rel)

@@ -26,10 +26,12 @@
  * What one connection takes to carry a result, in multiples of cpu_tuple_cost.
  * Nearly all of it is TiDB encoding the rows, which it does on one core.
  */
-#define ROUND_TRIP_TUPLES 5000
 #define ROW_TUPLES 10
 #define COLUMN_TUPLES 1.5
 #define BYTE_TUPLES 0.02
+
+/* An outer side is often estimated at one row, and then a key join is the safer. */
+#define LOOKUP_RISK 1.2
 
 /* Taking the snapshot and ranges, and logging workers in, in parallel_setup_costs */
 #define PARALLEL_SETUPS 3
@@ -57,7 +59,7 @@ needed_attnums(RelOptInfo *rel, List *local_clauses)
  * Processes share the encoding of rows.  They do not share TiDB's reading, which
  * it spreads out itself, nor the bytes, which still pass through one Gather.
  */
-static void
+void
 cost_scan(PlannerInfo *root, RelOptInfo *rel, Path *path, double read_rows,
 		  double fetched_rows, double processes)
 {
@@ -181,6 +183,8 @@ add_lookup(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 	path->param_info->ppi_rows = clamp_row_est(fmin(rows, path->param_info->ppi_rows));
 	path->rows = path->param_info->ppi_rows;
 	cost_scan(root, rel, path, rows, rows, 1);
+	path->startup_cost *= LOOKUP_RISK;
+	path->total_cost *= LOOKUP_RISK;
 	add_path(rel, path);
 }
 
@@ -205,13 +209,22 @@ add_lookups(PlannerInfo *root, RelOptInfo *rel)
 	}
 }
 
+/* The rows that the server reads to apply the pushed clauses */
+double
+scan_read_rows(PlannerInfo *root, RelOptInfo *rel)
+{
+	TidbRel    *info = rel->fdw_private;
+
+	return info->uses_index ? info->fetched_rows :
+		fmin(rel->tuples, index_lookup_rows(root, rel, info->pushed));
+}
+
 void
 tidbGetForeignPaths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 {
 	TidbRel    *info = rel->fdw_private;
 	Path	   *path = (Path *) make_base_path(root, rel, rel->lateral_relids);
-	double		read_rows = info->uses_index ? info->fetched_rows :
-		fmin(rel->tuples, index_lookup_rows(root, rel, info->pushed));
+	double		read_rows = scan_read_rows(root, rel);
 
 	path->rows = path->param_info ? path->param_info->ppi_rows : rel->rows;
 	cost_scan(root, rel, path, read_rows, info->fetched_rows, 1);
@@ -247,6 +260,7 @@ tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *p
 	List	   *pushed = NIL;
 	List	   *local = NIL;
 	List	   *limit = NIL;
+	List	   *keys = path->fdw_private;	/* see make_keyed_scan() */
 	ListCell   *cell;
 
 	foreach(cell, scan_clauses)
@@ -267,8 +281,9 @@ tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *p
 	if (limit != NIL && root->parse->limitOffset)
 		limit = lappend(limit, copyObjectImpl(root->parse->limitOffset));
 
-	return make_foreignscan(tlist, local, rel->relid, limit,
-							list_make3(needed_attnums(rel, local), makeString(lock_clause(root, rel)),
-									   limit != NIL ? info->sort_keys : NIL),
+	return make_foreignscan(tlist, local, rel->relid, keys != NIL ? linitial(keys) : limit,
+							list_make4(needed_attnums(rel, local), makeString(lock_clause(root, rel)),
+									   limit != NIL ? info->sort_keys : NIL,
+									   keys != NIL ? lsecond(keys) : NIL),
 							NIL, pushed, outer_plan);
 }

@@ -11,6 +11,9 @@
 #include "deparse.h"
 #include "plan.h"
 
+/* A query's fixed cost, in multiples of cpu_tuple_cost */
+#define ROUND_TRIP_TUPLES 5000
+
 /* In RelOptInfo.fdw_private */
 typedef struct TidbRel
 {
@@ -24,6 +27,20 @@ typedef struct TidbRel
 	bool		uses_index;		/* other than the row key's */
 } TidbRel;
 
+/* How an index can serve a join */
+typedef struct KeyIndex
+{
+	List	   *keys;			/* that it looks up, in its order; NIL for none */
+	bool		starts_with_key;
+	bool		is_unique;		/* does a key find one row at most? */
+	double		distinct;		/* keys that the table has; 0 if unknown */
+} KeyIndex;
+
+/* paths.c */
+extern void cost_scan(PlannerInfo *root, RelOptInfo *rel, Path *path, double read_rows,
+					  double fetched_rows, double processes);
+extern double scan_read_rows(PlannerInfo *root, RelOptInfo *rel);
+
 /* estimate.c */
 extern bool can_push(RelOptInfo *rel, RestrictInfo *restriction);
 
@@ -32,6 +49,7 @@ extern bool limit_applies_to_scan(PlannerInfo *root, RelOptInfo *rel, List **sor
 
 /* indexes.c */
 extern const RemoteColumn *remote_column_of(RelOptInfo *rel, Expr *expr);
+extern KeyIndex index_for_keys(PlannerInfo *root, RelOptInfo *rel, List *keys);
 extern bool filters_on_secondary_index(RelOptInfo *rel);
 extern double unique_lookup_rows(PlannerInfo *root, RelOptInfo *rel, List *restrictions);
 extern double index_lookup_rows(PlannerInfo *root, RelOptInfo *rel, List *restrictions);

@@ -29,7 +29,7 @@ tidbExplainForeignScan(ForeignScanState *node, ExplainState *es)
 		return;
 
 	/* If no query was run, the values of parameters may never have been set. */
-	if (!scan->query)
+	if (!scan->query || (scan->keys && keys_in_batch(scan->keys) > 0))
 	{
 		TidbScan	unstarted = *scan;
 
@@ -46,6 +46,8 @@ tidbExplainForeignScan(ForeignScanState *node, ExplainState *es)
 	if (es->analyze)
 	{
 		ExplainPropertyUInteger("Ranges", NULL, scan->counters.ranges, es);
+		if (scan->keys)
+			ExplainPropertyUInteger("Keys Sent", NULL, scan->keys_sent, es);
 		ExplainPropertyUInteger("Remote Rows", NULL, scan->counters.rows, es);
 		ExplainPropertyUInteger("Remote Bytes", NULL, scan->counters.bytes, es);
 	}

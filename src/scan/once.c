@@ -40,10 +40,13 @@ reaches_once(const Plan *plan, const Plan *scan)
 			return any_reaches_once(((const Append *) plan)->appendplans, scan);
 		case T_MergeAppend:
 			return any_reaches_once(((const MergeAppend *) plan)->mergeplans, scan);
+		case T_CustomScan:
+			if (((const CustomScan *) plan)->methods != &key_join_methods)
+				return false;
+			return reaches_once(outerPlan(plan), scan) || reaches_once(innerPlan(plan), scan);
 		case T_HashJoin:
 		case T_MergeJoin:
 			return reaches_once(outerPlan(plan), scan) || reaches_once(innerPlan(plan), scan);
-		case T_CustomScan:
 		case T_ForeignScan:
 			return false;
 		default:

@@ -20,6 +20,7 @@ typedef struct ScanCounters
 } ScanCounters;
 
 typedef struct SharedScan SharedScan;
+typedef struct JoinKeys JoinKeys;
 
 typedef struct TidbScan
 {
@@ -45,6 +46,14 @@ typedef struct TidbScan
 	bool		reading;		/* is a result open? */
 	bool		is_overtaken;	/* by a write that it must not see */
 
+	/* If a join gives it keys */
+	JoinKeys   *keys;
+	ExprState  *key_filter;		/* see keys_give_up() */
+	uint64		keys_sent;
+	Tuplestorestate *ahead;		/* see read_ahead() */
+	TupleTableSlot *ahead_slot;
+	bool		has_read_ahead;
+
 	/* In a parallel scan */
 	TableSplits splits;			/* the leader's; workers know only the source */
 	SharedScan *shared;
@@ -57,6 +66,19 @@ typedef struct TidbScan
 /* query.c */
 extern void write_scan_query(TidbScan *scan, const TableDescription *description);
 extern TableSplits split_scan(TidbScan *scan, RemoteSnapshot *snapshot, int processes);
+
+/* keys.c */
+extern JoinKeys *keys_create(ForeignScan *plan, EState *estate);
+extern void keys_end(JoinKeys *keys);
+extern void keys_begin(JoinKeys *keys);
+extern void keys_add(JoinKeys *keys, List *exprs, ExprContext *econtext);
+extern void keys_finish(JoinKeys *keys);
+extern void keys_rewind(JoinKeys *keys);
+extern bool keys_remain(const JoinKeys *keys);
+extern int	keys_in_batch(const JoinKeys *keys);
+extern bool keys_next_batch(JoinKeys *keys);
+extern ExprState *keys_give_up(JoinKeys *keys);
+extern Expr *keys_condition(const JoinKeys *keys, bool with_values);
 
 /* target.c */
 extern ItemPointerData remember_row_key(TidbScan *scan, const RemoteRow *row);

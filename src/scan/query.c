@@ -116,6 +116,8 @@ rows_wanted(TidbScan *scan)
 	int64		total = 0;
 	ListCell   *cell;
 
+	if (scan->keys)
+		return -1;
 	foreach(cell, scan->plan->fdw_exprs)
 	{
 		Const	   *count = lfirst(cell);
@@ -127,6 +129,20 @@ rows_wanted(TidbScan *scan)
 			return -1;
 	}
 	return scan->plan->fdw_exprs != NIL ? total : -1;
+}
+
+/* Add a join's batch of keys to the filter.  If it cannot be written, none are sent. */
+static char *
+add_keys(TidbScan *scan, Deparser *deparser, char *filter)
+{
+	Expr	   *condition = keys_condition(scan->keys, scan->stream != NULL);
+	char	   *keys = condition ? deparse_filter(deparser, condition) : NULL;
+
+	if (condition && !keys && scan->stream)
+		scan->key_filter = keys_give_up(scan->keys);
+	if (keys && filter)
+		return psprintf("%s AND %s", filter, keys);
+	return keys ? keys : filter;
 }
 
 /* Set scan->query.  With no description, the cached one is used. */
@@ -143,7 +159,7 @@ write_scan_query(TidbScan *scan, const TableDescription *description)
 	bool		all_written;
 
 	/* A worker has no cache, and must see the table as the leader does. */
-	if (!description && (clauses != NIL || sort_keys != NIL))
+	if (!description && (clauses != NIL || sort_keys != NIL || scan->keys))
 		description = IsParallelWorker() ?
 			describe_table_at(scan->table, remote_stream_snapshot(scan->stream)) :
 			describe_table(scan->table, false);
@@ -154,6 +170,8 @@ write_scan_query(TidbScan *scan, const TableDescription *description)
 
 	deparser = make_deparser(scan, description);
 	filter = deparse_filters(&deparser, clauses, &all_written);
+	if (scan->keys)
+		filter = add_keys(scan, &deparser, filter);
 	scan->recheck = !all_written;
 	scan->attnums = scan->recheck ? scan_read_attnums(scan->node) :
 		list_nth(scan->plan->fdw_private, SCAN_PRIVATE_ATTNUMS);

@@ -30,6 +30,13 @@ tidbBeginForeignScan(ForeignScanState *node, int eflags)
 							 scan_check_as_user(plan, exec_rt_fetch(plan->scan.scanrelid, estate)));
 	scan->query_context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw query",
 												ALLOCSET_DEFAULT_SIZES);
+	if (list_nth(plan->fdw_private, SCAN_PRIVATE_KEYS) != NIL)
+	{
+		scan->keys = keys_create(plan, estate);
+		scan->ahead = tuplestore_begin_heap(false, false, work_mem);
+		scan->ahead_slot = ExecInitExtraTupleSlot(estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+												  &TTSOpsMinimalTuple);
+	}
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 
@@ -89,7 +96,8 @@ start_range(TidbScan *scan, const char *range)
 		RemoteQuery query = scan_query_for_range(scan->query, scan->table,
 												 scan->shared ? scan->splits.source : SPLIT_NONE,
 												 range);
-		bool		only_query = !scan->shared && scan_runs_once(scan->node);
+		bool		only_query = !scan->shared && !(scan->keys && keys_remain(scan->keys)) &&
+			scan_runs_once(scan->node);
 		RemoteColumn *changed = NULL;
 
 		if (remote_stream_start(scan->stream, &query, only_query))
@@ -110,6 +118,8 @@ start_range(TidbScan *scan, const char *range)
 	}
 	prepare_decoder(scan);
 	scan->counters.ranges++;
+	if (scan->keys)
+		scan->keys_sent += keys_in_batch(scan->keys);
 }
 
 static bool
@@ -120,25 +130,47 @@ needs_other_nodes(Node *node, void *arg)
 	return node && expression_tree_walker(node, needs_other_nodes, arg);
 }
 
+/* Locks are on the latest rows, and a writer knows its own by their keys. */
+static bool
+minds_later_writes(const TidbScan *scan)
+{
+	if (scan->target)
+		return scan->target->changes_key;
+	return strVal(list_nth(scan->plan->fdw_private, SCAN_PRIVATE_LOCK))[0] == '\0';
+}
+
 /* This is the last chance to read the table as the statement must see it. */
 static void
 read_before_write(void *arg)
 {
 	TidbScan   *scan = arg;
-	bool		locks_rows = strVal(list_nth(scan->plan->fdw_private, SCAN_PRIVATE_LOCK))[0] != '\0';
 
-	/* Locks are on the latest rows, and a writer knows its own by their keys. */
-	if (scan->is_overtaken || scan->node->ss.ps.state->es_finished ||
-		(scan->target ? !scan->target->changes_key : locks_rows))
+	if (scan->is_overtaken || scan->node->ss.ps.state->es_finished || !minds_later_writes(scan))
 		return;
 
 	if (!scan->started && !scan->target && !scan->shared &&
 		!needs_other_nodes((Node *) list_make2(scan->plan->fdw_recheck_quals, scan->plan->fdw_exprs), NULL))
 	{
+		if (scan->keys)
+			(void) keys_give_up(scan->keys);
 		start_range(scan, "");
 		scan->started = scan->reading = true;
 	}
 	scan->is_overtaken = true;
+}
+
+static bool
+start_next_batch(TidbScan *scan)
+{
+	if (!keys_next_batch(scan->keys))
+		return false;
+
+	/* A later batch could meet a row again, under its new key. */
+	if (scan->target && scan->target->changes_key && keys_remain(scan->keys))
+		scan->key_filter = keys_give_up(scan->keys);
+	scan->query = NULL;
+	start_range(scan, "");
+	return true;
 }
 
 /* With no shared state this process reads everything, even in a parallel plan. */
@@ -155,15 +187,17 @@ start_next_range(TidbScan *scan)
 	}
 	if (scan->target && scan->target->is_replaced)
 		return false;
+	if (scan->keys)
+		return start_next_batch(scan);
 	if (range)
 		start_range(scan, range);
 	return range != NULL;
 }
 
-TupleTableSlot *
-tidbIterateForeignScan(ForeignScanState *node)
+static pg_attribute_always_inline TupleTableSlot *
+next_row(TidbScan *scan)
 {
-	TidbScan   *scan = node->fdw_state;
+	ForeignScanState *node = scan->node;
 	ExprContext *econtext = node->ss.ps.ps_ExprContext;
 	TupleTableSlot *slot = scan->slot;
 	RemoteRow	row;
@@ -187,13 +221,55 @@ tidbIterateForeignScan(ForeignScanState *node)
 			ExecStoreVirtualTuple(slot);
 
 			econtext->ecxt_scantuple = slot;
-			if (likely(!scan->recheck) || ExecQual(node->fdw_recheck_quals, econtext))
+			if ((likely(!scan->recheck) || ExecQual(node->fdw_recheck_quals, econtext)) &&
+				ExecQual(scan->key_filter, econtext))
 				return slot;
 			InstrCountFiltered1(node, 1);
 		}
 		ResetExprContext(econtext);
 		CHECK_FOR_INTERRUPTS();
 	}
+}
+
+/*
+ * Nothing hides a transaction's later writes from a batch that runs in it.  So
+ * there all batches are read at once, before a cursor's caller can write.
+ */
+static bool
+must_read_ahead(TidbScan *scan)
+{
+	return !scan->started && !scan->target && minds_later_writes(scan) &&
+		remote_statement_reads_writes(scan->table->session, scan->node->ss.ps.state->es_snapshot);
+}
+
+static void
+read_ahead(TidbScan *scan)
+{
+	while (!TTS_EMPTY(next_row(scan)))
+	{
+		tuplestore_puttupleslot(scan->ahead, scan->slot);
+		ResetExprContext(scan->node->ss.ps.ps_ExprContext);
+		CHECK_FOR_INTERRUPTS();
+	}
+	scan->has_read_ahead = true;
+}
+
+TupleTableSlot *
+tidbIterateForeignScan(ForeignScanState *node)
+{
+	TidbScan   *scan = node->fdw_state;
+	MemoryContext old;
+
+	if (unlikely(scan->keys != NULL) && must_read_ahead(scan))
+		read_ahead(scan);
+	if (likely(!scan->has_read_ahead))
+		return next_row(scan);
+
+	/* The slot frees a row that came from disk, so that must outlast this call. */
+	old = MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
+	tuplestore_gettupleslot(scan->ahead, true, false, scan->ahead_slot);
+	MemoryContextSwitchTo(old);
+	return scan->ahead_slot;
 }
 
 void
@@ -205,6 +281,14 @@ tidbReScanForeignScan(ForeignScanState *node)
 	scan->started = false;
 	scan->reading = false;
 	scan->query = NULL;
+	if (scan->keys)
+	{
+		keys_rewind(scan->keys);
+		scan->key_filter = NULL;
+		ExecClearTuple(scan->ahead_slot);
+		tuplestore_clear(scan->ahead);
+		scan->has_read_ahead = false;
+	}
 }
 
 void
@@ -214,6 +298,11 @@ tidbEndForeignScan(ForeignScanState *node)
 
 	if (scan->target)
 		forget_row_keys(scan->target);
+	if (scan->keys)
+	{
+		keys_end(scan->keys);
+		tuplestore_end(scan->ahead);
+	}
 	if (scan->stream)
 		remote_stream_close(scan->stream);
 }
