@@ -13,7 +13,7 @@ from harness.installation import Installation
 from harness.process import run_main
 from harness.servers import running_servers
 
-from . import lookup, memory, scaling, scans, writes
+from . import keys, lookup, memory, scaling, scans, writes
 from .report import Result, print_report
 from .workbench import Workbench
 
@@ -22,6 +22,7 @@ SECTIONS: dict[str, Callable[[Workbench], Iterator[Result]]] = {
     "clients": scans.through_clients,
     "refresh": scans.refresh,
     "lookup": lookup.by_key,
+    "keys": keys.local_keys,
     "narrow": scans.narrow,
     "text": scans.text_heavy,
     "scaling": scaling.processes,

@@ -127,7 +127,8 @@ def test_each_kind_of_join_fetches_only_matching_rows(db, table, key):
     "(SELECT max(id) AS id FROM wanted GROUP BY part) l",
     "(SELECT id FROM wanted ORDER BY id LIMIT 40) l",
     "(SELECT id FROM wanted WHERE part = 1 UNION ALL SELECT 3) l",
-    "(SELECT coalesce(b.id, 9) AS id FROM wanted a LEFT JOIN wanted b ON a.id = b.id + 1) l",
+    "(SELECT coalesce(b.id, 9) AS id FROM wanted a LEFT JOIN wanted b ON a.id = b.id + 1"
+    " WHERE a.part = 3) l",
     "(SELECT id * 2 AS id FROM other.item WHERE id BETWEEN 10 AND 90) l",
     UNDERESTIMATED.format("n * 3", 900),
 ])
@@ -218,7 +219,7 @@ def test_a_million_local_rows_take_bounded_memory(db, key, queries):
     ("f.day = l.day", "day) VALUES ('infinity'", 2),
     ("f.day = l.day", "day) VALUES ('-infinity'", 1),
     ("f.amount = l.amount", "amount) VALUES ('NaN'", 2),
-    ("f.grp = l.grp AND f.part = l.amount", "grp, amount) VALUES (2000, 'NaN'", 6),
+    ("f.grp = l.grp AND f.part = l.amount", "grp, amount) VALUES (2000, 'NaN'", 5),
 ])
 def test_a_key_with_no_remote_form_loses_and_doubles_no_row(db, on, odd, queries):
     db.sql("CREATE TEMP TABLE l AS SELECT * FROM wanted")
@@ -238,7 +239,7 @@ def test_long_keys_make_smaller_batches(db):
 @pytest.mark.parametrize("join", [
     "wanted l JOIN item f USING (id) WHERE l.part = g",
     "wanted l JOIN item f ON f.id = l.id + g",
-    "wanted l JOIN item f USING (id) WHERE f.part = g + 0",
+    "wanted l JOIN item f USING (id) WHERE f.part <> g",
     "wanted l LEFT JOIN item f ON f.id = l.id AND f.part + l.part > g",
     "wanted l LEFT JOIN item f USING (id) WHERE l.part = g",
     "(SELECT * FROM wanted l WHERE part = g AND NOT EXISTS (SELECT FROM item WHERE id = l.id)) f",

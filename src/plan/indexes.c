@@ -180,6 +180,23 @@ key_on_column(RelOptInfo *rel, List *keys, const RemoteColumn *column)
 	return NULL;
 }
 
+/* A unique index's count of values tells how large the table was when it was taken. */
+static double
+growth_since_statistics(RelOptInfo *rel)
+{
+	TidbRel    *info = rel->fdw_private;
+	ListCell   *cell;
+
+	foreach(cell, info->description->indexes)
+	{
+		RemoteIndex *index = lfirst(cell);
+
+		if (index->is_unique && list_length(index->columns) == 1 && index->distinct > 0)
+			return fmax(rel->tuples / index->distinct, 1);
+	}
+	return 1;
+}
+
 static KeyIndex
 match_keys(PlannerInfo *root, RelOptInfo *rel, List *keys, const RemoteIndex *index)
 {
@@ -206,7 +223,7 @@ match_keys(PlannerInfo *root, RelOptInfo *rel, List *keys, const RemoteIndex *in
 	if (match.is_unique)
 		match.distinct = fmax(match.starts_with_key ? rel->tuples : info->fetched_rows, 1);
 	else if (match.starts_with_key && list_length(match.keys) == 1)
-		match.distinct = index->distinct;
+		match.distinct = index->distinct * growth_since_statistics(rel);
 	return match;
 }
 
