@@ -59,6 +59,7 @@ typedef struct TidbTable
 	 */
 	char	   *database;
 	StorageEngine engine;
+	RemoteSnapshot *past;		/* under tidb_fdw.as_of, else NULL */
 	bool		null_zero_dates;
 	RemoteEstimates estimates;
 	List	   *column_names;	/* by attnum - 1; NULL until looked up */
@@ -88,6 +89,7 @@ typedef struct TableDescription
 {
 	MemoryContext context;
 	TimestampTz read_at;
+	uint64		as_of;			/* the TSO of TidbTable.past, or 0 */
 	uint64		signature;		/* of its columns, once a write has checked */
 	List	   *columns;		/* of RemoteColumn */
 	List	   *indexes;		/* of RemoteIndex */
@@ -118,6 +120,10 @@ typedef struct TableSplits
 /* options.c */
 extern RemoteSession *server_session(Oid serverid, Oid userid);
 extern TidbTable *tidb_table(Oid relid, Oid userid);
+extern TidbTable *tidb_table_to_write(Oid relid, Oid userid, bool only_inserts);
+extern char *table_as_from_item(const TidbTable *table);
+extern char *server_database(const ForeignServer *server);
+extern bool server_nulls_zero_dates(const ForeignServer *server);
 extern char *remote_column_name(TidbTable *table, AttrNumber attnum);
 extern bool column_is_marked_key(Oid relid, AttrNumber attnum);
 extern WriteOptions table_write_options(Oid relid);

@@ -53,6 +53,13 @@ extern PGDLLEXPORT void _PG_init(void);
 #define attribute_is_stored(attribute) (!(attribute)->attisdropped)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define server_aclcheck(server, role, mode) \
+	object_aclcheck(ForeignServerRelationId, server, role, mode)
+#else
+#define server_aclcheck pg_foreign_server_aclcheck
+#endif
+
 /* The SET list of each table that an UPDATE has not pruned */
 #if PG_VERSION_NUM >= 180000
 #define update_colnos_lists(state) ((state)->mt_updateColnosLists)

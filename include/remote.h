@@ -109,15 +109,24 @@ typedef struct RemoteParam
 	int			length;
 } RemoteParam;
 
+#define ANY_COLUMNS (-1)
+
 typedef struct RemoteQuery
 {
 	const char *sql;
 	List	   *params;			/* of RemoteParam */
-	int			ncolumns;
+	int			ncolumns;		/* or ANY_COLUMNS */
 	bool		reusable;		/* is it worth keeping prepared? */
 	bool		has_star;		/* may its columns change between runs? */
 	const char *database;		/* for unqualified names; NULL if it has none */
 } RemoteQuery;
+
+typedef struct RemoteHeader
+{
+	int			ncolumns;
+	char	  **names;
+	RemoteField *fields;
+} RemoteHeader;
 
 /* One row in the binary protocol: a NULL bitmap, then the other values */
 typedef struct RemoteRow
@@ -197,6 +206,12 @@ extern bool remote_allows_workers(RemoteSession *session);
 
 /* past.c */
 extern bool remote_reads_the_past(void);
+extern void remote_require_present(const char *action);
+
+/* snapshot.c */
+extern RemoteSnapshot *remote_past_snapshot(RemoteSession *session);
+extern uint64 remote_past_timestamp(const RemoteSnapshot *snapshot);
+extern void remote_keep_snapshot(RemoteSnapshot *snapshot);
 
 /* transaction.c */
 extern RemoteTransaction *remote_transaction(RemoteSession *session);
@@ -243,6 +258,7 @@ extern bool remote_stream_start(RemoteStream *stream, const RemoteQuery *query,
 extern bool remote_stream_was_refused(RemoteStream *stream);
 pg_noreturn extern void remote_stream_raise(RemoteStream *stream);
 extern const RemoteField *remote_stream_fields(RemoteStream *stream);
+extern int	remote_stream_width(RemoteStream *stream);
 extern bool remote_stream_next(RemoteStream *stream, RemoteRow *row);
 extern void remote_stream_stop(RemoteStream *stream);
 extern void remote_stream_close(RemoteStream *stream);
@@ -257,8 +273,20 @@ extern RemoteResult *remote_try_query(RemoteSession *session,
 extern RemoteResult *remote_query_in(RemoteTransaction *transaction, const char *sql);
 extern RemoteResult *remote_try_query_in(RemoteTransaction *transaction, const char *sql);
 extern RemoteResult *remote_try_header_in(RemoteTransaction *transaction, const char *sql);
+extern RemoteResult *remote_query_using(RemoteSession *session, RemoteSnapshot *snapshot,
+										const char *database, const char *sql, bool must_succeed);
 extern char *remote_result_value(const RemoteResult *result, char **row,
 								 const char *name);
+
+/* header.c */
+extern RemoteHeader remote_query_header(RemoteSession *session, RemoteSnapshot *snapshot,
+										const RemoteQuery *query);
+
+/* screen.c */
+extern char *remote_screen_query(const char *sql, bool stands_alone);
+
+/* execute.c */
+extern uint64 remote_execute_alone(RemoteSession *session, const char *database, const char *sql);
 
 /* quote.c */
 extern char *remote_from_local(const char *text);

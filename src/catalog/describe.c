@@ -26,6 +26,7 @@ typedef struct CacheKey
 {
 	Oid			relid;
 	Oid			mapping;
+	uint32		is_past;		/* no bool, which would leave padding */
 } CacheKey;
 
 typedef struct CacheEntry
@@ -62,7 +63,7 @@ retire(MemoryContext context)
 static CacheEntry *
 cache_entry(const TidbTable *table)
 {
-	CacheKey	key = {table->relid, table->mapping};
+	CacheKey	key = {table->relid, table->mapping, table->past != NULL};
 	CacheEntry *entry;
 	bool		found;
 
@@ -170,24 +171,44 @@ add_indexes(TableDescription *description, const RemoteResult *result)
 	}
 }
 
-/* Read the description anew: at the snapshot, or now if there is none. */
-TableDescription *
-describe_table_at(const TidbTable *table, RemoteSnapshot *snapshot)
+/*
+ * A header tells no collations.  Nor is it believed about NULLs, which an outer
+ * join or an aggregate can bring into a column that claims to have none.
+ */
+static void
+describe_query(TableDescription *description, const TidbTable *table, RemoteSnapshot *snapshot)
+{
+	RemoteQuery query = {.sql = psprintf("SELECT * FROM %s LIMIT 0", table_as_from_item(table)),
+	.ncolumns = ANY_COLUMNS,.has_star = true,.database = table->database};
+	RemoteHeader header = remote_query_header(table->session, snapshot, &query);
+	MemoryContext old = MemoryContextSwitchTo(description->context);
+
+	for (int i = 0; i < header.ncolumns; i++)
+	{
+		RemoteColumn *column = make_column(header.names[i], "", "");
+		RemoteType	type = header.fields[i].type;
+
+		column->field = header.fields[i];
+		column->field.not_null = false;
+
+		/* With no scale, there is no telling what reading it would round away. */
+		column->is_misdescribed = column->field.scale < 0 &&
+			(type == REMOTE_DECIMAL || type == REMOTE_TIME || remote_type_has_date(type));
+		description->columns = lappend(description->columns, column);
+	}
+	MemoryContextSwitchTo(old);
+}
+
+static void
+describe_relation(TableDescription *description, const TidbTable *table, RemoteSnapshot *snapshot)
 {
 	RemoteSession *session = table->session;
 	RemoteResult *columns = remote_query(session, snapshot,
 										 psprintf("SHOW FULL COLUMNS FROM %s", table->name));
 	RemoteResult *indexes = remote_try_query(session, snapshot,
 											 psprintf("SHOW INDEX FROM %s", table->name));
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext,
-												  "tidb_fdw description",
-												  ALLOCSET_SMALL_SIZES);
-	MemoryContext old = MemoryContextSwitchTo(context);
-	TableDescription *description = palloc0(sizeof(TableDescription));
-	CacheEntry *entry;
+	MemoryContext old = MemoryContextSwitchTo(description->context);
 
-	description->context = context;
-	description->read_at = GetCurrentStatementStartTimestamp();
 	add_columns(description, columns);
 	if (indexes)
 		add_indexes(description, indexes);
@@ -196,6 +217,27 @@ describe_table_at(const TidbTable *table, RemoteSnapshot *snapshot)
 						 psprintf("SELECT " HIDDEN_ROW_ID " FROM %s LIMIT 0", table->name)))
 		description->row_key = list_make1(make_column(HIDDEN_ROW_ID, "bigint", ""));
 	MemoryContextSwitchTo(old);
+}
+
+/* Read the description anew: at the snapshot, or else at the time that the table is read. */
+TableDescription *
+describe_table_at(const TidbTable *table, RemoteSnapshot *snapshot)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext,
+												  "tidb_fdw description",
+												  ALLOCSET_SMALL_SIZES);
+	TableDescription *description = MemoryContextAllocZero(context, sizeof(TableDescription));
+	CacheEntry *entry;
+
+	description->context = context;
+	description->read_at = GetCurrentStatementStartTimestamp();
+	description->as_of = remote_past_timestamp(table->past);
+	if (!snapshot)
+		snapshot = table->past;
+	if (table->is_query)
+		describe_query(description, table, snapshot);
+	else
+		describe_relation(description, table, snapshot);
 
 	entry = cache_entry(table);
 	if (entry->description)
@@ -211,7 +253,7 @@ describe_table(const TidbTable *table, bool recent)
 {
 	TableDescription *description = cache_entry(table)->description;
 
-	if (description &&
+	if (description && description->as_of == remote_past_timestamp(table->past) &&
 		!(recent && TimestampDifferenceExceeds(description->read_at,
 											   GetCurrentStatementStartTimestamp(),
 											   RECENT_MS)))

@@ -90,7 +90,7 @@ rows_named(List *rows, const char *typed)
 static List *
 list_remote(const Import *import, int nfields, const char *sql)
 {
-	RemoteResult *result = remote_query(import->session, NULL, sql);
+	RemoteResult *result = remote_query(import->session, remote_past_snapshot(import->session), sql);
 	ListCell   *cell;
 
 	if (result->ncolumns != nfields)

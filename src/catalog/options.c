@@ -73,6 +73,19 @@ server_session(Oid serverid, Oid userid)
 	return remote_session(GetUserMapping(userid, serverid), read_remote_options);
 }
 
+/* In UTF-8; empty if it names none */
+char *
+server_database(const ForeignServer *server)
+{
+	return remote_from_local(option_text(server->options, "dbname", ""));
+}
+
+bool
+server_nulls_zero_dates(const ForeignServer *server)
+{
+	return option_number(server->options, "zero_dates", false);
+}
+
 /* userid is the role whose user mapping applies; InvalidOid is the current one. */
 TidbTable *
 tidb_table(Oid relid, Oid userid)
@@ -84,6 +97,7 @@ tidb_table(Oid relid, Oid userid)
 	List	   *options = table_and_server_options(foreign);
 	char	   *dbname = option_text(options, "dbname", NULL);
 	char	   *name = option_text(options, "table_name", NULL);
+	char	   *query = option_text(options, "query", NULL);
 	int			estimates = option_number(options, "use_remote_estimate", -1);
 
 	if (!dbname)
@@ -94,13 +108,40 @@ tidb_table(Oid relid, Oid userid)
 	table->relid = relid;
 	table->mapping = mapping->umid;
 	table->session = remote_session(mapping, read_remote_options);
-	table->name = psprintf("%s.%s", remote_quote_name(remote_from_local(dbname)),
-						   remote_quote_name(remote_from_local(name)));
+	table->past = remote_past_snapshot(table->session);
+	table->is_query = query != NULL;
+	if (query)
+	{
+		table->name = psprintf("(%s)", remote_screen_query(remote_from_local(query), false));
+		table->database = remote_from_local(dbname);
+	}
+	else
+		table->name = psprintf("%s.%s", remote_quote_name(remote_from_local(dbname)),
+							   remote_quote_name(remote_from_local(name)));
 	table->engine = option_number(options, "engine", ENGINE_AUTO);
 	table->null_zero_dates = option_number(options, "zero_dates", false);
 	table->estimates = estimates < 0 ? ESTIMATES_WHEN_USEFUL :
 		estimates ? ESTIMATES_ALWAYS : ESTIMATES_NEVER;
 	return table;
+}
+
+/* Writes are to the present, so rows chosen in the past can only be inserted. */
+TidbTable *
+tidb_table_to_write(Oid relid, Oid userid, bool only_inserts)
+{
+	TidbTable  *table = tidb_table(relid, userid);
+
+	if (!only_inserts)
+		remote_require_present("update or delete remote rows");
+	table->past = NULL;
+	return table;
+}
+
+/* For a FROM clause that needs no alias of its own */
+char *
+table_as_from_item(const TidbTable *table)
+{
+	return table->is_query ? psprintf("%s q", table->name) : table->name;
 }
 
 /* Unquoted, in UTF-8 */
@@ -134,13 +175,14 @@ WriteOptions
 table_write_options(Oid relid)
 {
 	List	   *options = table_and_server_options(GetForeignTable(relid));
+	bool		is_table = !option_text(options, "query", NULL);
 
 	return (WriteOptions)
 	{
 		.commit_rows = commit_rows_setting >= 0 ? commit_rows_setting :
 			option_number(options, "commit_rows", 0),
 			.on_conflict = option_number(options, "on_conflict", CONFLICT_ERROR),
-			.updatable = option_number(options, "updatable", true),
-			.truncatable = option_number(options, "truncatable", true),
+			.updatable = is_table && option_number(options, "updatable", true),
+			.truncatable = is_table && option_number(options, "truncatable", true),
 	};
 }

@@ -81,7 +81,7 @@ ask_for_rows(const TidbTable *table, const char *sql, double trusted_from)
 	}
 
 	/* A role may be allowed to read a view, but not to explain it. */
-	answer = remote_try_query(table->session, NULL, sql);
+	answer = remote_query_using(table->session, table->past, table->database, sql, false);
 	rows = answer ? rows_in_answer(answer) : -1;
 	if (!isfinite(rows))
 		rows = -1;
@@ -108,7 +108,7 @@ static double
 explained_rows(const TidbTable *table, const char *condition)
 {
 	return ask_for_rows(table, psprintf("EXPLAIN SELECT 1 FROM %s WHERE %s",
-										table->name, condition), -1);
+										table_as_from_item(table), condition), -1);
 }
 
 double

@@ -25,6 +25,7 @@ typedef enum OptionKind
 	OPTION_NAME,				/* text that cannot be empty */
 	OPTION_FILE,
 	OPTION_HOSTS,
+	OPTION_QUERY,
 	OPTION_BOOLEAN,
 	OPTION_INTEGER,
 	OPTION_CHOICE,
@@ -57,6 +58,7 @@ static const OptionSpec option_specs[] = {
 	{"sslcert", ON_MAPPING, OPTION_FILE},
 	{"sslkey", ON_MAPPING, OPTION_FILE},
 	{"table_name", ON_TABLE, OPTION_NAME},
+	{"query", ON_TABLE, OPTION_QUERY},
 	{"engine", ON_SERVER | ON_TABLE, OPTION_CHOICE, .choices = "auto, tikv, tiflash"},
 	{"zero_dates", ON_SERVER | ON_TABLE, OPTION_CHOICE, .choices = "error, null"},
 	{"use_remote_estimate", ON_SERVER | ON_TABLE, OPTION_BOOLEAN},
@@ -251,6 +253,9 @@ check_value(const OptionSpec *spec, const char *value)
 				if (remote_host_is_socket((RemoteHost *) lfirst(cell)))
 					require_superuser(spec, "name sockets");
 			break;
+		case OPTION_QUERY:
+			(void) remote_screen_query(remote_from_local(value), false);
+			break;
 		case OPTION_BOOLEAN:
 		case OPTION_INTEGER:
 		case OPTION_CHOICE:
@@ -278,6 +283,11 @@ check_options(List *options, OptionLevel level)
 					errhint("%s", unknown_option_hint(option->defname, level)));
 		check_value(spec, defGetString(option));
 	}
+
+	if (option_text(options, "query", NULL) && option_text(options, "table_name", NULL))
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("options \"query\" and \"table_name\" cannot be used together"));
 }
 
 void

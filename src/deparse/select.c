@@ -139,7 +139,7 @@ assemble(const ScanQuery *query, const TidbTable *table, const char *hint,
 	StringInfoData sql;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "SELECT %s%s FROM %s%s", hint, query->outputs, table->name, access);
+	appendStringInfo(&sql, "SELECT %s%s FROM %s%s", hint, query->outputs, table_as_from_item(table), access);
 	if (query->filter)
 		appendStringInfo(&sql, " WHERE %s", query->filter);
 	if (range)
@@ -193,6 +193,7 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 
 	result = sql_with_placeholders(sql, query->params);
 	result.ncolumns = list_length(query->expected);
+	result.database = table->database;
 	result.reusable &= source == SPLIT_NONE;
 	return result;
 }

@@ -175,7 +175,8 @@ make_writer(ModifyTableState *state, ResultRelInfo *target, CmdType operation, b
 	target->ri_FdwState = writer;
 	writer->state = state;
 	writer->target = target;
-	writer->table = tidb_table(relid, ExecGetResultRelCheckAsUser(target, state->ps.state));
+	writer->table = tidb_table_to_write(relid, ExecGetResultRelCheckAsUser(target, state->ps.state),
+										operation == CMD_INSERT);
 	writer->commit_rows = options.commit_rows;
 	writer->reads_back = must_read_back(plan, target, operation);
 	writer->batch.writer = writer;

@@ -56,7 +56,7 @@ tidbExecForeignTruncate(List *relations, DropBehavior behavior, bool restart_ide
 	foreach(cell, relations)
 	{
 		Oid			relid = RelationGetRelid((Relation) lfirst(cell));
-		TidbTable  *table = tidb_table(relid, InvalidOid);
+		TidbTable  *table = tidb_table_to_write(relid, InvalidOid, false);
 		WriteShape	everything = {table, CMD_DELETE};
 
 		if (table_write_options(relid).commit_rows > 0)

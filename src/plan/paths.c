@@ -244,6 +244,11 @@ lock_clause(PlannerInfo *root, RelOptInfo *rel)
 
 	if (!mark || mark->strength == LCS_NONE)
 		return "";
+	if (((TidbRel *) rel->fdw_private)->table->is_query)
+		ereport(ERROR,
+				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot lock the rows of a foreign table that has the option \"query\""),
+				errhint("Name the other tables with FOR UPDATE OF."));
 	if (mark->waitPolicy == LockWaitSkip)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -32,6 +32,8 @@ static const ErrorMapping error_mappings[] = {
 	{8121, ERRCODE_INSUFFICIENT_PRIVILEGE},
 	{ER_BAD_DB_ERROR, ERRCODE_UNDEFINED_SCHEMA,
 	"Check the option \"dbname\" of the foreign table or its server."},
+	{ER_NO_DB_ERROR, ERRCODE_UNDEFINED_SCHEMA,
+	"Qualify the table's name, or give the server the option \"dbname\"."},
 	{ER_NO_SUCH_TABLE, ERRCODE_UNDEFINED_TABLE,
 	"Check the foreign table's options \"dbname\" and \"table_name\"."},
 	{ER_BAD_FIELD_ERROR, ERRCODE_UNDEFINED_COLUMN,

@@ -167,8 +167,8 @@ remote_session(UserMapping *mapping, RemoteOptionsReader read_options)
 }
 
 /* Connect to the first host that answers, starting with the last that did. */
-static RemoteConn *
-open_conn(RemoteSession *session)
+RemoteConn *
+pool_connect(RemoteSession *session)
 {
 	const RemoteOptions *options = &session->options;
 	int			nhosts = list_length(options->hosts);
@@ -282,11 +282,13 @@ pool_run(RemoteSession *session, Route route, ConnAction action, void *arg,
 			continue;
 		}
 		if (!conn)
-			conn = open_conn(session);
+			conn = pool_connect(session);
 
 		start = GetCurrentTimestamp();
 		if (conn_collect_reply(conn) && conn_use_snapshot(conn, route.snapshot) &&
-			conn_finish_rollback(conn) && !deferred_interrupt && action(conn, arg))
+			conn_finish_rollback(conn) && !deferred_interrupt &&
+			(route.database ? conn_run_in_database(conn, route.database, action, arg) :
+			 action(conn, arg)))
 			return conn;
 
 		/*
@@ -301,11 +303,38 @@ pool_run(RemoteSession *session, Route route, ConnAction action, void *arg,
 	}
 }
 
+static bool
+may_hold_locks(const RemoteConn *conn)
+{
+	const RemoteSession *session = conn->session;
+
+	if (!conn->transaction)
+		return conn->stream && !session->dialect.is_tidb;
+
+	/* Where snapshots are shared, a transaction that has not written is unused. */
+	return conn->transaction != session->transaction || remote_has_writes(session) ||
+		!session->dialect.shares_snapshots;
+}
+
+/* On rows or on tables, and in any session: two servers may be one cluster. */
+bool
+pool_may_hold_locks(void)
+{
+	ListCell   *cell;
+	dlist_iter	iter;
+
+	foreach(cell, sessions)
+		dlist_foreach(iter, &((RemoteSession *) lfirst(cell))->conns)
+			if (may_hold_locks(dlist_container(RemoteConn, node, iter.cur)))
+				return true;
+	return false;
+}
+
 RemoteDialect *
 remote_dialect(RemoteSession *session)
 {
 	if (!session->knows_dialect)
-		open_conn(session);
+		pool_connect(session);
 	return &session->dialect;
 }
 

@@ -30,6 +30,9 @@
 
 #define ER_INSECURE_TRANSPORT 3159
 
+/* 64 characters of UTF-8, and a NUL */
+#define DATABASE_NAME_SIZE 257
+
 /* After an interrupt, knowing how a COMMIT ended is worth this much delay. */
 #define COMMIT_PATIENCE_MS 2000
 
@@ -54,6 +57,7 @@ typedef struct RemoteConn
 	RemoteSnapshot *snapshot;	/* what it reads at, or NULL for the present */
 	RemoteTransaction *transaction; /* which has it to itself */
 	bool		locks_when_prepared;	/* does a cached plan hold off DDL? */
+	char		database[DATABASE_NAME_SIZE];	/* its default, or empty */
 	bool		owes_reply;		/* to a command that nobody waited for */
 	dlist_head	statements;		/* prepared; the last used comes first */
 	int			nstatements;
@@ -103,6 +107,8 @@ struct RemoteSnapshot
 	int			nstreams;
 	uint64		tso;			/* where connections share it, else 0 */
 	RemoteTransaction *transaction; /* or where all its reads must run */
+	bool		is_past;		/* is tso that of tidb_fdw.as_of? */
+	bool		is_accepted;	/* and has the server agreed to it? */
 };
 
 struct RemoteTransaction
@@ -134,6 +140,7 @@ typedef struct Route
 {
 	RemoteTransaction *transaction; /* or NULL for any free connection */
 	RemoteSnapshot *snapshot;	/* or NULL for the present */
+	const char *database;		/* or NULL if any will do */
 } Route;
 
 struct RemoteStream
@@ -151,10 +158,30 @@ struct RemoteStream
 	RemoteTransaction *transaction; /* if its reader has chosen one */
 	RemoteConn *conn;			/* while rows are arriving */
 	RemoteField *fields;
+	int			nfields;
+	bool		has_user_sql;	/* in its current query */
 	RemoteError error;			/* due after the last row */
 	Tuplestorestate *spill;		/* rows set aside to free the connection */
 	TupleTableSlot *spill_slot;
 };
+
+typedef enum TokenKind
+{
+	TOKEN_SPACE,				/* or a plain comment */
+	TOKEN_WORD,
+	TOKEN_NAME,					/* that cannot be a keyword */
+	TOKEN_STRING,
+	TOKEN_SYMBOL,
+	TOKEN_HINT,
+	TOKEN_CODE_OPENING,			/* of a comment that some server runs */
+} TokenKind;
+
+typedef struct SqlToken
+{
+	TokenKind	kind;
+	const char *start;
+	int			length;
+} SqlToken;
 
 /* An operation that pool_run() may repeat on another connection */
 typedef bool (*ConnAction) (RemoteConn *conn, void *arg);
@@ -165,6 +192,8 @@ extern void cleanup_at_exit(void);
 /* pool.c */
 extern RemoteConn *pool_run(RemoteSession *session, Route route,
 							ConnAction action, void *arg, RemoteError *error);
+extern RemoteConn *pool_connect(RemoteSession *session);
+extern bool pool_may_hold_locks(void);
 extern void pool_end_transaction(void);
 extern void pool_close_all(void);
 extern void pool_init(void);
@@ -187,7 +216,20 @@ extern void raise_deferred_interrupt(void);
 extern bool wait_was_cut_short(void);
 
 /* past.c */
+extern uint64 past_timestamp(void);
+pg_noreturn extern void raise_not_in_the_past(const char *action);
+pg_noreturn extern void raise_past_refused(const RemoteSession *session, const RemoteError *error);
 extern void past_init(void);
+
+/* database.c */
+extern bool conn_run_in_database(RemoteConn *conn, const char *database, ConnAction action,
+								 void *arg);
+extern const char *user_sql_hint(const RemoteError *error);
+
+/* lexer.c */
+extern List *sql_tokens(const char *sql);
+extern bool text_is_among(const char *text, int length, const char *choices);
+extern bool token_is(List *tokens, int position, const char *choices);
 
 /* snapshot.c */
 extern RemoteSnapshot *snapshot_join(RemoteSession *session, Snapshot local);

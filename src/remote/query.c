@@ -182,6 +182,17 @@ remote_try_query(RemoteSession *session, RemoteSnapshot *snapshot,
 	return query_on(session, route_at(snapshot), run_text_query, sql, false);
 }
 
+/* Either of these, for SQL that may need a default database */
+RemoteResult *
+remote_query_using(RemoteSession *session, RemoteSnapshot *snapshot, const char *database,
+				   const char *sql, bool must_succeed)
+{
+	Route		route = route_at(snapshot);
+
+	route.database = database;
+	return query_on(session, route, run_text_query, sql, must_succeed);
+}
+
 RemoteResult *
 remote_query_in(RemoteTransaction *transaction, const char *sql)
 {

@@ -11,6 +11,8 @@
  * any connection can read at.  Elsewhere, and on a TiDB that refuses
  * tidb_snapshot, it is a transaction, and all its reads use that connection.
  *
+ * Under tidb_fdw.as_of the timestamp is given, and lasts out the transaction.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -88,21 +90,72 @@ make_snapshot(RemoteSession *session, Snapshot local)
 	return snapshot;
 }
 
+/* The snapshot that tidb_fdw.as_of names, valid until the transaction ends, or NULL */
+RemoteSnapshot *
+remote_past_snapshot(RemoteSession *session)
+{
+	uint64		tso = past_timestamp();
+	RemoteSnapshot *snapshot;
+	dlist_iter	iter;
+
+	if (tso == 0)
+		return NULL;
+
+	dlist_foreach(iter, &snapshots)
+	{
+		snapshot = dlist_container(RemoteSnapshot, node, iter.cur);
+		if (snapshot->session == session && snapshot->is_past && snapshot->tso == tso)
+			return snapshot;
+	}
+
+	snapshot = make_snapshot(session, NULL);
+	snapshot->tso = tso;
+	snapshot->is_past = true;
+	snapshot->is_accepted = IsParallelWorker();
+	return snapshot;
+}
+
+/* 0 for a snapshot of the present, or for none */
+uint64
+remote_past_timestamp(const RemoteSnapshot *snapshot)
+{
+	return snapshot && snapshot->is_past ? snapshot->tso : 0;
+}
+
+/*
+ * Keep the snapshot when its streams have closed, for a function that its statement
+ * may call again.  Registering the local one keeps its address from being reused.
+ */
+void
+remote_keep_snapshot(RemoteSnapshot *snapshot)
+{
+	if (!snapshot->local || snapshot->keeper)
+		return;
+	RegisterSnapshotOnOwner(snapshot->local, TopTransactionResourceOwner);
+	snapshot->keeper = ActivePortal && ActivePortal->resowner ? ActivePortal->resowner :
+		TopTransactionResourceOwner;
+}
+
 /* Count one more stream of the snapshot that goes with the local one. */
 RemoteSnapshot *
 snapshot_join(RemoteSession *session, Snapshot local)
 {
-	RemoteSnapshot *snapshot;
+	RemoteSnapshot *snapshot = remote_past_snapshot(session);
 	dlist_iter	iter;
 
 	release_unused_snapshots();
+	if (snapshot)
+	{
+		snapshot->nstreams++;
+		return snapshot;
+	}
 	if (IsolationUsesXactSnapshot())
 		local = NULL;
 
 	dlist_foreach(iter, &snapshots)
 	{
 		snapshot = dlist_container(RemoteSnapshot, node, iter.cur);
-		if (snapshot->session == session && snapshot->local == local)
+		if (snapshot->session == session && snapshot->local == local && !snapshot->is_past)
 		{
 			snapshot->nstreams++;
 			return snapshot;
@@ -112,17 +165,9 @@ snapshot_join(RemoteSession *session, Snapshot local)
 	snapshot = make_snapshot(session, local);
 	snapshot->nstreams = 1;
 
-	/*
-	 * A function that has borrowed its caller's snapshot may be called again.
-	 * Registering the snapshot keeps its address from being reused meanwhile.
-	 */
-	if (local && ActivePortal &&
-		local->regd_count >= 2 * REGISTRATIONS_PER_EXECUTOR)
-	{
-		RegisterSnapshotOnOwner(local, TopTransactionResourceOwner);
-		snapshot->keeper = ActivePortal->resowner ? ActivePortal->resowner :
-			TopTransactionResourceOwner;
-	}
+	/* Has a function borrowed its caller's snapshot? */
+	if (local && ActivePortal && local->regd_count >= 2 * REGISTRATIONS_PER_EXECUTOR)
+		remote_keep_snapshot(snapshot);
 	return snapshot;
 }
 
@@ -260,6 +305,34 @@ take_snapshot(RemoteSnapshot *snapshot)
 		snapshot->transaction = transaction_begin(session, BEGIN_SNAPSHOT, 0);
 }
 
+static bool
+go_back(RemoteConn *conn, void *arg)
+{
+	RemoteSnapshot *snapshot = arg;
+
+	if (!set_tidb_snapshot(conn, snapshot->tso))
+		return false;
+	conn->snapshot = snapshot;
+	return true;
+}
+
+static void
+accept_past(RemoteSnapshot *snapshot)
+{
+	RemoteSession *session = snapshot->session;
+	RemoteError error;
+
+	if (!remote_dialect(session)->is_tidb)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("server \"%s\" cannot read the past", session->options.server_name),
+				errdetail("tidb_fdw.as_of is set, and only TiDB supports it."));
+	snapshot->is_accepted = pool_run(session, (Route) {0}, go_back, snapshot, &error) != NULL;
+	raise_deferred_interrupt();
+	if (!snapshot->is_accepted)
+		raise_past_refused(session, &error);
+}
+
 /*
  * Where to read at the snapshot, which is taken if need be.  For only_query, see
  * remote_stream_start().
@@ -269,7 +342,9 @@ snapshot_route(RemoteSnapshot *snapshot, bool only_query)
 {
 	RemoteSession *session = snapshot->session;
 
-	if (!session->options.use_snapshots)
+	if (snapshot->is_past && !snapshot->is_accepted)
+		accept_past(snapshot);
+	if (!snapshot->is_past && !session->options.use_snapshots)
 		return (Route) {0};
 
 	if (snapshot->tso == 0 && !snapshot->transaction)

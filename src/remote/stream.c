@@ -70,6 +70,8 @@ stream_route(RemoteStream *stream, bool only_query)
 		return (Route) {stream->transaction};
 	if (stream->locks_rows)
 		return (Route) {remote_transaction(session)};
+	if (stream->snapshot->is_past)
+		return snapshot_route(stream->snapshot, only_query);
 	check_not_committed_apart(session, stream->local->curcid);
 	if (!must_see_writes(stream))
 		return snapshot_route(stream->snapshot, only_query);
@@ -103,6 +105,8 @@ remote_stream_import(RemoteStream *stream, uint64 tso)
 void
 remote_stream_lock_rows(RemoteStream *stream)
 {
+	if (stream->snapshot->is_past)
+		raise_not_in_the_past("lock remote rows");
 	check_may_lock_rows(stream->snapshot->session, stream->local->curcid);
 	stream->locks_rows = true;
 }
@@ -116,6 +120,8 @@ remote_stream_read_in(RemoteStream *stream, RemoteTransaction *transaction)
 static bool
 reads_in_transaction(const RemoteStream *stream)
 {
+	if (stream->snapshot->is_past)
+		return false;
 	return stream->locks_rows || must_see_writes(stream) ||
 		(IsolationUsesXactSnapshot() && !session_shares_snapshots(stream->snapshot->session));
 }
@@ -145,6 +151,13 @@ remote_stream_watch(RemoteStream *stream, const char *table, WriteCallback callb
 	stream->reader = reader;
 }
 
+/* A query, which is in parentheses, may read any table. */
+static bool
+may_read(const RemoteStream *stream, const char *table)
+{
+	return stream->table[0] == '(' || strcmp(stream->table, table) == 0;
+}
+
 /*
  * Call before each write, with nothing in flight.  A snapshot taken now hides a
  * chunk, but nothing hides a transaction's writes from the queries that run in it.
@@ -163,7 +176,7 @@ remote_announce_write(RemoteTransaction *transaction, const char *table)
 			continue;
 		if (transaction != session->transaction)
 			(void) snapshot_route(stream->snapshot, false);
-		else if (strcmp(stream->table, table) == 0 && reads_in_transaction(stream))
+		else if (may_read(stream, table) && reads_in_transaction(stream))
 			stream->before_write(stream->reader);
 	}
 }
@@ -194,13 +207,18 @@ remote_stream_start(RemoteStream *stream, const RemoteQuery *query,
 					bool only_query)
 {
 	RemoteSession *session = stream->snapshot->session;
+	RemoteQuery sent = *query;
 	MemoryContext old;
-	int			nfields;
+	Route		route;
+
+	/* A prepared statement is found by its text, which does not tell the database. */
+	sent.reusable &= !query->database;
 
 	remote_stream_stop(stream);
-	stream->conn = pool_run(session, stream_route(stream, only_query),
-							execute_query, unconstify(RemoteQuery *, query),
-							&stream->error);
+	route = stream_route(stream, only_query);
+	route.database = query->database;
+	stream->has_user_sql = query->database != NULL;
+	stream->conn = pool_run(session, route, execute_query, &sent, &stream->error);
 	stream->is_done_asking = only_query;
 	if (stream->conn)
 		stream->conn->stream = stream;
@@ -209,13 +227,13 @@ remote_stream_start(RemoteStream *stream, const RemoteQuery *query,
 		return false;
 
 	old = MemoryContextSwitchTo(stream->context);
-	stream->fields = conn_describe_result(stream->conn, &nfields);
+	stream->fields = conn_describe_result(stream->conn, &stream->nfields);
 	MemoryContextSwitchTo(old);
-	if (nfields != query->ncolumns)
+	if (stream->nfields != query->ncolumns && query->ncolumns != ANY_COLUMNS)
 		ereport(ERROR,
 				errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("server \"%s\" returned %d columns where %d were expected",
-					   session->options.server_name, nfields, query->ncolumns));
+					   session->options.server_name, stream->nfields, query->ncolumns));
 	return true;
 }
 
@@ -244,13 +262,20 @@ remote_stream_was_refused(RemoteStream *stream)
 void
 remote_stream_raise(RemoteStream *stream)
 {
-	remote_raise(stream->snapshot->session, &stream->error, NULL);
+	remote_raise(stream->snapshot->session, &stream->error,
+				 stream->has_user_sql ? user_sql_hint(&stream->error) : NULL);
 }
 
 const RemoteField *
 remote_stream_fields(RemoteStream *stream)
 {
 	return stream->fields;
+}
+
+int
+remote_stream_width(RemoteStream *stream)
+{
+	return stream->nfields;
 }
 
 static bool

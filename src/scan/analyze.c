@@ -25,8 +25,9 @@
 static double
 count_rows(const TidbTable *table, RemoteSnapshot *snapshot)
 {
-	RemoteResult *result = remote_query(table->session, snapshot,
-										psprintf("SELECT COUNT(*) AS n FROM %s", table->name));
+	RemoteResult *result =
+		remote_query_using(table->session, snapshot, table->database,
+						   psprintf("SELECT COUNT(*) AS n FROM %s", table_as_from_item(table)), true);
 
 	return result->rows == NIL ? 0 :
 		strtod(remote_result_value(result, linitial(result->rows), "n"), NULL);
