@@ -475,6 +475,16 @@ def test_a_plan_for_other_values_is_not_trusted(db):
     assert answer(db, query.format(2019, 2021)) == [1, 2]
 
 
+def test_a_stable_expression_is_pushed_with_each_runs_value(db):
+    db.create_table("t", "id INT PRIMARY KEY, at TIMESTAMP(6) NULL")
+    db.sql("PREPARE recent AS SELECT id FROM t WHERE at > now() - interval '1 day'")
+    db.sql("INSERT INTO t VALUES (1, now() - interval '23 hours')")
+    assert answer(db, "EXECUTE recent") == [1]
+    db.sql("INSERT INTO t VALUES (2, now() - interval '1 day')")
+    assert answer(db, "EXECUTE recent") == [1]
+    assert db.explain("EXECUTE recent", "ANALYZE").count("Remote Rows: 1\n") == 1
+
+
 def test_minus_zero_finds_the_partition_of_zero(db):
     db.remote_sql("CREATE TABLE t (id INT, f DOUBLE) PARTITION BY KEY (f) PARTITIONS 5")
     db.remote_sql("INSERT INTO t VALUES (1, 0), (2, 1)")

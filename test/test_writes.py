@@ -37,6 +37,37 @@ def test_rows_are_buffered(db, relay, way):
     assert db.stored() == pairs(5000)
 
 
+@pytest.mark.tidb_only
+@pytest.mark.parametrize("version, loads, prepares", [
+    ("8.0.11-TiDB-v7.5.1", False, False), ("8.0.11-TiDB-v8.0.0", True, False),
+    ("8.0.11-TiDB-v8.1.0", True, True), ("5.7.99", False, False)])
+def test_an_older_tidb_gets_only_what_is_safe_there(db, relay, version, loads, prepares):
+    """Its LOAD DATA would ignore ROLLBACK, and its cached plans would not hold off DDL."""
+    db.sql("ALTER SERVER tidb OPTIONS (sslmode 'disable')")
+    relay.rewrite = lambda packet: packet.replace(b"VERSION()", f"'{version}'".encode())
+    db.create_table("t", PAIR)
+    relay.sent = bytearray()
+    db.copy("t", pairs(300))
+    assert (b"LOAD DATA" in relay.sent, b"\x16SELECT * FROM" in relay.sent) == (loads, prepares)
+    assert db.stored() == pairs(300)
+
+
+def test_a_server_that_refuses_load_data_is_asked_once(db, relay):
+    def refuse(packet):
+        if not packet.startswith(b"\x03LOAD DATA"):
+            return None
+        refused.append(packet)
+        return b"\xff" + (1148).to_bytes(2, "little") + b"#42000not allowed"
+
+    refused = []
+    db.sql("ALTER SERVER tidb OPTIONS (sslmode 'disable')")
+    db.create_table("t", PAIR)
+    relay.answer = refuse
+    db.copy("t", pairs(600)[:300])
+    db.copy("t", pairs(600)[300:])
+    assert (len(refused), db.stored()) == (1, pairs(600))
+
+
 def test_wide_rows_outgrow_a_packet(db):
     """Together they pass max_allowed_packet, and are too few to be cut up by count."""
     db.create_table("t", "id INT PRIMARY KEY, v LONGTEXT")
