@@ -13,7 +13,7 @@ from harness.installation import Installation
 from harness.process import run_main
 from harness.servers import running_servers
 
-from . import keys, lookup, memory, scaling, scans, writes
+from . import keys, lookup, memory, queries, scaling, scans, writes
 from .report import Result, print_report
 from .workbench import Workbench
 
@@ -31,6 +31,9 @@ SECTIONS: dict[str, Callable[[Workbench], Iterator[Result]]] = {
     "insert": writes.single_rows,
     "update": writes.joined_update,
     "chunks": memory.chunked_load,
+    "tpch": queries.tpch,
+    "dashboard": queries.dashboard,
+    "rollup": queries.rollup,
 }
 
 
@@ -47,6 +50,12 @@ def parse_arguments() -> argparse.Namespace:
                         help="rows that load and update write in a run (default: %(default)s)")
     parser.add_argument("--large", action="store_true",
                         help="also measure memory at 6 million rows, which take minutes to load")
+    parser.add_argument("--scale", type=float, default=0.1, metavar="S",
+                        help="TPC-H's scale, for tpch, dashboard and rollup (default: %(default)s)")
+    parser.add_argument("--queries", type=lambda text: text.split(","), default=[], metavar="LIST",
+                        help="only these of tpch and dashboard, such as 1,17,grafana-buckets")
+    parser.add_argument("--skip-mysql-fdw", action="store_true",
+                        help="leave mysql_fdw out of tpch and dashboard")
     parser.add_argument("--reuse", metavar="DATABASE",
                         help="keep the data in this database at TIDB_HOST, for later runs")
     arguments = parser.parse_args(sys.argv[1:] or shlex.split(os.environ.get("BENCH", "")))
@@ -55,6 +64,11 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no section is named {unknown[0]}; there are: {', '.join(SECTIONS)}")
     if min(arguments.runs, arguments.bandwidth, arguments.write_rows) <= 0:
         parser.error("--runs, --bandwidth and --write-rows must be positive")
+    if not 0.01 <= arguments.scale <= 100:
+        parser.error("--scale must be from 0.01 to 100")
+    names = [*queries.TPCH, *queries.DASHBOARD]
+    if unknown := [name for name in arguments.queries if name not in names]:
+        parser.error(f"no query is named {unknown[0]}; there are: {', '.join(names)}")
     if arguments.reuse and not os.environ.get("TIDB_HOST"):
         parser.error("--reuse needs TIDB_HOST, as a scratch server ends with the run")
     if arguments.reuse and not re.fullmatch(r"\w+", arguments.reuse, re.ASCII):

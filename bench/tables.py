@@ -11,6 +11,8 @@ WORDS = """accounts across against asymptotes blithely bold carefully courts dep
 express final fluffily foxes furiously haggle ideas instructions ironic nag packages pending pinto
 platelets quickly regular requests silent sleep slyly special theodolites unusual wake""".split()
 FOREIGN_WORDS = "café größer naïve señor данные 数据库 分布式".split()
+INSTRUCTIONS = ("DELIVER IN PERSON", "COLLECT COD", "NONE", "TAKE BACK RETURN")
+SHIP_MODES = ("REG AIR", "AIR", "RAIL", "SHIP", "TRUCK", "MAIL", "FOB")
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,10 @@ class Table:
     name: str
     rows: int
     columns: str
-    generate: Callable[[random.Random], Iterator[Row]]  # endless, in key order
+    generate: Callable[[random.Random], Iterator[Row]]  # at least `rows`, in key order
 
 
-def _prose(rng: random.Random, words: list[str]) -> Callable[[int, int], str]:
+def prose(rng: random.Random, words: list[str]) -> Callable[[int, int], str]:
     """Gives pieces of one long text, as TPC-H's generator does."""
     text = " ".join(rng.choices(words, k=200_000))
 
@@ -38,11 +40,9 @@ def order_key(n: int) -> int:
 
 
 def _lineitems(rng: random.Random) -> Iterator[Row]:
-    prose = _prose(rng, WORDS)
+    text = prose(rng, WORDS)
     days = [str(date(1992, 1, 1) + timedelta(n)) for n in range(2600)]
     today = days.index("1995-06-17")
-    instructions = ("DELIVER IN PERSON", "COLLECT COD", "NONE", "TAKE BACK RETURN")
-    modes = ("REG AIR", "AIR", "RAIL", "SHIP", "TRUCK", "MAIL", "FOB")
     for order in range(2**31):
         ordered = rng.randrange(2406)
         for line in range(1, rng.randint(1, 7) + 1):
@@ -54,7 +54,7 @@ def _lineitems(rng: random.Random) -> Iterator[Row]:
                    rng.randint(0, 10) / 100, rng.randint(0, 8) / 100,
                    rng.choice("RA") if received <= today else "N", "O" if shipped > today else "F",
                    days[shipped], days[ordered + rng.randint(30, 90)], days[received],
-                   rng.choice(instructions), rng.choice(modes), prose(10, 43))
+                   rng.choice(INSTRUCTIONS), rng.choice(SHIP_MODES), text(10, 43))
 
 
 def _readings(rng: random.Random) -> Iterator[Row]:
@@ -63,9 +63,9 @@ def _readings(rng: random.Random) -> Iterator[Row]:
 
 
 def _articles(rng: random.Random) -> Iterator[Row]:
-    prose = _prose(rng, WORDS + FOREIGN_WORDS)
+    text = prose(rng, WORDS + FOREIGN_WORDS)
     for key in range(2**31):
-        yield key, prose(8, 30), prose(20, 80), prose(50, 250), prose(200, 1200)
+        yield key, text(8, 30), text(20, 80), text(50, 250), text(200, 1200)
 
 
 LINEITEM = Table("lineitem", 600_000, """

@@ -48,7 +48,7 @@ class Side:
 class Workbench:
     def __init__(self, servers: Servers, options: Namespace, cleanup: ExitStack) -> None:
         self.servers, self.options = servers, options
-        self._prepared: set[Table] = set()
+        self._prepared: set[str] = set()
 
         if options.reuse:
             claim_database(servers.remote, options.reuse)
@@ -77,14 +77,15 @@ class Workbench:
         environment["PGOPTIONS"] = f"{os.environ.get('PGOPTIONS', '')} -c search_path={name}"
         return Side(name, self.connect(name), environment)
 
-    def prepare(self, table: Table) -> None:
+    def prepare(self, table: Table, compared: bool = True) -> None:
         """Load a table, give it to both wrappers, and check that they read the same rows."""
-        if table in self._prepared:
+        if table.name in self._prepared:
             return
-        self._prepared.add(table)
+        self._prepared.add(table.name)
         load(self.servers.remote, self.db.remote_name, table)
         self._declare(table.name)
-        self.check_rows(table.name, table.rows)
+        if compared:
+            self.check_rows(table.name, table.rows)
 
     @contextmanager
     def empty_table(self, name: str, like: Table) -> Iterator[None]:
@@ -130,7 +131,7 @@ class Workbench:
         version = f"{packed // 10000}.{packed // 100 % 100}.{packed % 100}"
         return (f"{self.servers.installation.version}, {self.servers.remote.version}\n"
                 f"mysql_fdw {version} with fetch_size {FETCH_SIZE}; {os.cpu_count()} cores;"
-                f" medians of {self.options.runs} warm runs; all answers equal")
+                f" medians of {self.options.runs} warm runs; answers equal unless noted")
 
 
 def digest(session: Connection, relation: str) -> tuple[int, int]:

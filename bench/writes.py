@@ -79,7 +79,7 @@ class Target:
 
 
 @contextmanager
-def _target(bench: Workbench, like: Table) -> Iterator[Target]:
+def target_like(bench: Workbench, like: Table) -> Iterator[Target]:
     with bench.empty_table("target", like), scratch_folder() as folder:
         yield Target(bench, folder)
 
@@ -101,7 +101,7 @@ def bulk_load(bench: Workbench) -> Iterator[Result]:
     chunked = Side(ours.name, bench.connect(ours.name), ours.environment)
     chunked.session.execute(f"SET tidb_fdw.commit_rows = {COMMIT_ROWS}")
     many, few = _sizes(bench)
-    with _target(bench, LINEITEM) as target:
+    with target_like(bench, LINEITEM) as target:
         file = target.create_source("many_lineitems", LINEITEM, many)
         whole = target.digest_of(file)
         part = target.digest_of(target.create_source("few_lineitems", LINEITEM, few))
@@ -132,7 +132,7 @@ def single_rows(bench: Workbench) -> Iterator[Result]:
         target.check(expected, f"{side.name}'s single-row INSERT")
         return each
 
-    with _target(bench, NARROW) as target:
+    with target_like(bench, NARROW) as target:
         script = target.folder / "insert.sql"
         script.write_text(SINGLE_SCRIPT)
         expected = target.digest_of(
@@ -161,7 +161,7 @@ def joined_update(bench: Workbench) -> Iterator[Result]:
         return sample
 
     many, few = _sizes(bench)
-    with _target(bench, NARROW) as target:
+    with target_like(bench, NARROW) as target:
         ours, theirs = medians(bench.options.runs, [
             contender(target, side, rows) for side, rows in zip(bench.sides, (many, few))])
     yield rate_comparison("narrow: UPDATE joined to a local table", many / ours, few / theirs, 20,
