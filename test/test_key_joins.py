@@ -4,6 +4,7 @@ Each foreign table in the schema `public` has a copy in `twin`. Nothing is ever 
 """
 
 import datetime
+import os
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +18,9 @@ from test_splits import plan_nodes
 ROWS = 30_000
 FIRST_DAY = datetime.date(1990, 1, 1)
 
-COLUMNS = """id INT NOT NULL, grp INT, part INT NOT NULL, code VARCHAR(20) COLLATE utf8mb4_general_ci,
-             day DATE, amount DECIMAL(12, 2), plain INT"""
+COLUMNS = """id INT NOT NULL, grp INT, part INT NOT NULL,
+             code VARCHAR(20) COLLATE utf8mb4_general_ci, day DATE, amount DECIMAL(12, 2),
+             plain INT"""
 INDEXES = ", PRIMARY KEY (id), KEY (grp, part), KEY (code), KEY (day), KEY (amount)"
 
 # Wrong by far: the planner expects a row or two.
@@ -350,3 +352,36 @@ def test_a_key_column_that_has_changed_its_type_is_compared_locally(db_on, remot
     db.remote_sql("ALTER TABLE item MODIFY plain VARCHAR(9)")
     assert sorted(db.sql("EXECUTE found")) == [(7,), (8,)]
     assert [scan["Keys Sent"] for scan in keyed_scans(db, "EXECUTE found")] == [0]
+
+
+def random_join(rng):
+    """Local rows and two or three more relations, in any order, joined in any way."""
+    sides = ["(SELECT *, coalesce(plain, 3) AS extra FROM wanted WHERE id % 9 = 0)"] + rng.choices(
+        ["(SELECT *, 14 AS extra FROM item)", "(SELECT *, plain AS extra FROM heap)",
+         "(SELECT *, id + 1 AS extra FROM seen WHERE part <> 2)",
+         "(SELECT *, 21 AS extra FROM wanted WHERE part = 0)"], k=rng.randint(2, 3))
+    tables = f"{sides[0]} t0"
+    for n, side in enumerate(sides[1:], 1):
+        column = rng.choice(["id", "code", "plain", "amount"])
+        other = rng.choice([column, "extra"]) if column in ("id", "plain") else column
+        on = f"ON t{n}.{column} = t{rng.randrange(n)}.{other}" + rng.choice(
+            ["", "", f" AND t{n}.part = t0.part", f" AND t{n}.part >= t0.part"])
+        tables = rng.choice([f"{tables} JOIN {side} t{n} {on}",
+                             f"{tables} LEFT JOIN {side} t{n} {on}",
+                             f"{side} t{n} RIGHT JOIN ({tables}) {on}" if n > 1 else
+                             f"{side} t{n} RIGHT JOIN {tables} {on}"])
+    last = len(sides) - 1
+    where = rng.choice(["TRUE", f"t{last}.extra IS NULL", "t1.id IN (SELECT grp FROM item)",
+                        f"NOT EXISTS (SELECT FROM item WHERE plain = t{last}.extra)"])
+    outputs = ", ".join(f"t{n}.id, t{n}.extra" for n in range(len(sides)))
+    return f"SELECT {outputs} FROM {tables} WHERE {where}"
+
+
+def test_random_joins(db):
+    rng = random.Random(int(os.environ.get("JOINS_SEED", 1)))
+    keyed = 0
+    for _ in range(40):
+        statement = random_join(rng)
+        assert Counter(db.sql(statement)) == Counter(on_twins(db, statement)), statement
+        keyed += "TiDB Key Join" in db.explain(statement)
+    assert keyed >= 20
