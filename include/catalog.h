@@ -50,6 +50,7 @@ typedef struct TidbTable
 	Oid			mapping;
 	RemoteSession *session;
 	char	   *name;			/* qualified and quoted, as remote SQL */
+	char	   *schema;			/* its database, quoted */
 	bool		is_query;		/* then name is in parentheses, with no alias */
 
 	/*
@@ -117,6 +118,8 @@ typedef struct TableSplits
 	List	   *ranges;			/* of char * */
 } TableSplits;
 
+typedef struct KeyWalk KeyWalk;
+
 /* options.c */
 extern RemoteSession *server_session(Oid serverid, Oid userid);
 extern TidbTable *tidb_table(Oid relid, Oid userid);
@@ -163,6 +166,9 @@ extern TableSplits split_table(const TidbTable *table,
 							   RemoteSnapshot *snapshot,
 							   const char *key_condition, int processes);
 extern const char *split_source_name(SplitSource source);
+extern KeyWalk *start_key_walk(const TidbTable *table, const TableDescription *description,
+							   const char *alias, const char *condition);
+extern char *next_key_range(KeyWalk *walk, RemoteTransaction *transaction, int rows);
 
 /* import.c */
 extern List *tidbImportForeignSchema(ImportForeignSchemaStmt *stmt, Oid serverid);

@@ -14,7 +14,9 @@
 #error "tidb_fdw needs PostgreSQL 15 or later"
 #endif
 
+#include "catalog/pg_type.h"
 #include "commands/explain.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/pathnode.h"
 #include "utils/pg_locale.h"
 
@@ -93,6 +95,47 @@ extern PGDLLEXPORT void _PG_init(void);
 #else
 #define join_is_right_anti(type) false
 #endif
+
+#if PG_VERSION_NUM >= 180000
+#define ReplaceVarsFromTargets(node, varno, entry, targets) \
+	ReplaceVarsFromTargetList(node, varno, 0, entry, targets, 0, REPLACEVARS_REPORT_ERROR, 0, &(bool) {false})
+#else
+#define ReplaceVarsFromTargets(node, varno, entry, targets) \
+	ReplaceVarsFromTargetList(node, varno, 0, entry, targets, REPLACEVARS_REPORT_ERROR, 0, &(bool) {false})
+#endif
+
+/* The run conditions of a window function, with another expression in its place */
+static inline List *
+window_run_conditions(Query *query, WindowFunc *function, Expr *value)
+{
+	List	   *conditions = NIL;
+	ListCell   *cell;
+
+#if PG_VERSION_NUM >= 170000
+	foreach(cell, function->runCondition)
+	{
+		WindowFuncRunCondition *run = lfirst(cell);
+
+		conditions = lappend(conditions,
+							 make_opclause(run->opno, BOOLOID, false, run->wfunc_left ? value : run->arg,
+										   run->wfunc_left ? run->arg : value, InvalidOid, run->inputcollid));
+	}
+#else
+	ListCell   *window;
+
+	foreach(window, query->windowClause)
+		foreach(cell, lfirst_node(WindowClause, window)->runCondition)
+		{
+			OpExpr	   *run = copyObjectImpl(lfirst(cell));
+
+			if (!list_member(run->args, function))
+				continue;
+			lfirst(list_nth_cell(run->args, !equal(linitial(run->args), function))) = value;
+			conditions = lappend(conditions, run);
+		}
+#endif
+	return conditions;
+}
 
 #if PG_VERSION_NUM >= 180000
 #define collation_is_c(collation) \

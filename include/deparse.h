@@ -20,19 +20,85 @@
  */
 typedef Const *(*OperandReader) (Expr *operand, void *arg);
 
+/*
+ * Some expressions mean the same remotely for all but a few values, such as a
+ * divisor of zero.  A tripwire makes the statement fail on meeting one, so it suits
+ * only a caller who can then do without.  It divides this number by -1: TiFlash
+ * lets a sum overflow in silence, but is never given a DIV.
+ */
+#define VALUE_TRIPWIRE "-9223372036854775808"
+
+typedef enum Tripwires
+{
+	TRIP_NEVER,
+	TRIP_ON_ZERO_DATES,			/* which are an error in any case */
+	TRIP_FREELY,
+} Tripwires;
+
+typedef struct Statement Statement;
+
 typedef struct Deparser
 {
-	TidbTable  *table;
+	TidbTable  *table;			/* in a whole statement, any of its tables */
 	const TableDescription *description;	/* needed only for filters */
-	Index		varno;
+	Index		varno;			/* 0 in a whole statement */
 	OperandReader read_operand; /* if NULL, only constants are known */
 	void	   *reader_arg;
+	Tripwires	tripwires;
+	Statement  *statement;		/* NULL in a scan */
 
 	/* What has been written so far */
 	List	   *params;			/* of RemoteParam; NULL for an unknown one */
 	Bitmapset  *assumed;		/* attnums whose remote types it relies on */
 	Bitmapset  *assumed_not_null;
+	bool		may_fail;		/* on a row that PostgreSQL might not fail on? */
+	const char *obstacle;		/* why the last thing could not be written */
 } Deparser;
+
+/*
+ * A whole query is described by a Query with only the fields that SELECT needs.
+ * Its tables are reached as one user; SubLinks take the place of SubPlans.
+ */
+typedef struct QueryRequest
+{
+	Query	   *query;
+	TidbTable  *table;			/* any of its tables */
+	Oid			userid;
+	OperandReader read_operand;
+	void	   *reader_arg;
+} QueryRequest;
+
+typedef struct WrittenQuery
+{
+	const char *obstacle;		/* if it is set, nothing else is */
+	RemoteQuery remote;
+	bool		may_fail;
+	List	   *tables;			/* of TidbTable */
+
+	/* The result's first columns, and for messages the tables they come from */
+	TupleDesc	desc;
+	List	   *table_names;
+
+	List	   *expected;		/* the RemoteColumn that each other must match */
+	List	   *finished;		/* the wanted expressions, in terms of desc */
+} WrittenQuery;
+
+/* A column that INSERT ... SELECT fills */
+typedef struct InsertedColumn
+{
+	Expr	   *value;
+	Form_pg_attribute attribute;
+	const RemoteColumn *remote;
+} InsertedColumn;
+
+typedef struct WrittenInsert
+{
+	const char *obstacle;		/* if it is set, nothing else is */
+	char	   *head;			/* up to where a range's condition would go */
+	char	   *tail;
+	KeyWalk    *ranges;			/* if it is to run range by range */
+	List	   *tables;			/* that it reads */
+} WrittenInsert;
 
 /* The members of a sort key, which is a List so that a plan can hold it */
 enum
@@ -85,8 +151,21 @@ extern char *deparse_filter(Deparser *deparser, Expr *clause);
 extern char *deparse_filters(Deparser *deparser, List *clauses, bool *all_written);
 extern bool is_operand(Expr *expr, Index varno);
 
+/* obstacle.c */
+extern const char *describe_failure(const char *message);
+
 /* order.c */
+extern bool read_sort_direction(const SortGroupClause *clause, Oid type, bool *descending);
 extern char *deparse_order(Deparser *deparser, List *sort_keys);
+
+/* result.c */
+extern WrittenQuery deparse_query(const QueryRequest *request, List *wanted);
+extern RemoteColumn *misdescribed_witness(const WrittenQuery *query, const RemoteField *fields);
+
+/* insert.c */
+extern WrittenInsert deparse_insert_select(const QueryRequest *request, const WriteShape *shape,
+										   const TableDescription *description, List *columns,
+										   RemoteTransaction *transaction, bool in_ranges);
 
 /* select.c */
 extern ScanQuery *deparse_scan(Deparser *deparser, List *attnums, List *further_outputs,

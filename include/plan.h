@@ -13,6 +13,10 @@
 /* estimate.c */
 extern void tidbGetForeignRelSize(PlannerInfo *root, RelOptInfo *rel, Oid relid);
 
+/* pushdown.c */
+extern bool pushdown_enabled;
+extern void pushdown_init(void);
+
 /* indexes.c */
 extern void indexes_init(void);
 

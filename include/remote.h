@@ -169,6 +169,7 @@ typedef struct RemoteOutcome
 {
 	uint64		affected;
 	uint64		matched;		/* by an UPDATE, changed or not; else affected */
+	uint64		offered;		/* to an INSERT, duplicates or not */
 	uint64		insert_id;
 	unsigned int warnings;
 	RemoteError error;
@@ -204,6 +205,10 @@ extern RemoteSession *remote_session(UserMapping *mapping,
 extern RemoteDialect *remote_dialect(RemoteSession *session);
 extern bool remote_allows_workers(RemoteSession *session);
 
+/* login.c */
+extern void remote_begin_lax(RemoteTransaction *transaction);
+extern void remote_end_lax(RemoteTransaction *transaction);
+
 /* past.c */
 extern bool remote_reads_the_past(void);
 extern void remote_require_present(const char *action);
@@ -236,6 +241,9 @@ extern void remote_check_interrupts(void);
 extern void remote_drop_interrupt(void);
 
 /* error.c */
+extern char *remote_to_message(const char *remote);
+extern bool remote_warning_is_about_plan(unsigned int code, const char *message);
+extern bool remote_error_is_inevitable(const RemoteError *error);
 extern RemoteFailure remote_failure(const RemoteError *error);
 pg_noreturn extern void remote_raise(const RemoteSession *session, const RemoteError *error,
 									 const char *hint);
@@ -250,11 +258,13 @@ extern void remote_stream_import(RemoteStream *stream, uint64 tso);
 extern void remote_stream_lock_rows(RemoteStream *stream);
 extern void remote_stream_read_in(RemoteStream *stream, RemoteTransaction *transaction);
 extern bool remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot);
-extern void remote_stream_watch(RemoteStream *stream, const char *table, WriteCallback callback,
+extern void remote_stream_watch(RemoteStream *stream, List *tables, WriteCallback callback,
 								void *reader);
 extern void remote_announce_write(RemoteTransaction *transaction, const char *table);
 extern bool remote_stream_start(RemoteStream *stream, const RemoteQuery *query,
 								bool only_query);
+extern bool remote_stream_store(RemoteStream *stream);
+extern const char *remote_stream_failure(RemoteStream *stream);
 extern bool remote_stream_was_refused(RemoteStream *stream);
 pg_noreturn extern void remote_stream_raise(RemoteStream *stream);
 extern const RemoteField *remote_stream_fields(RemoteStream *stream);

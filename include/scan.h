@@ -24,6 +24,7 @@ enum
 	SCAN_PRIVATE_ATTNUMS,		/* that the plan above it needs */
 	SCAN_PRIVATE_LOCK,			/* a String: FOR UPDATE and so on, or empty */
 	SCAN_PRIVATE_SORT_KEYS,		/* for a LIMIT; see deparse_order() */
+	SCAN_PRIVATE_OBSTACLE,		/* a String: what has stayed local and why */
 	SCAN_PRIVATE_KEYS,			/* NIL, or for a join's keys these integers: */
 };
 
@@ -34,12 +35,27 @@ enum
 	KEYS_HAVE_INDEX,
 };
 
+/*
+ * A whole query's plan is a CustomScan.  Its outer plan gives the same rows locally,
+ * and is started only if the server cannot.  This is its custom_private:
+ */
+enum
+{
+	WHOLE_PRIVATE_QUERY,		/* see QueryRequest */
+	WHOLE_PRIVATE_USERS,		/* OIDs, of all roles that its tables are read as */
+	WHOLE_PRIVATE_OUTPUTS,		/* an expression for each of custom_scan_tlist */
+	WHOLE_PRIVATE_FILTER,		/* clauses that the rows must still meet */
+	WHOLE_PRIVATE_SHOWN,		/* custom_scan_tlist in terms of the outer plan */
+	WHOLE_PRIVATE_FEEDS_INSERT, /* a Boolean: is it only for a writer to take over? */
+	WHOLE_PRIVATE_OBSTACLE,
+};
+
 /* Up to this many rows, one query with a LIMIT beats reading in parallel. */
 #define MAX_SMALL_LIMIT 100000
 
 typedef struct RowKeys RowKeys;
 
-/* How a scan serves the UPDATE or DELETE whose table it reads */
+/* How a scan serves the UPDATE or DELETE whose table it reads, or a query its INSERT */
 typedef struct ScanTarget
 {
 	/* Called before the first row.  Returns true if it has done all the work. */
@@ -47,6 +63,7 @@ typedef struct ScanTarget
 	void	   *arg;
 	bool		started;
 	bool		is_replaced;
+	const char *obstacle;		/* why an INSERT ... SELECT is not */
 
 	bool		lock_rows;
 	bool		changes_key;
@@ -69,6 +86,11 @@ extern Deparser scan_deparser(ForeignScanState *node, const TableDescription *de
 extern List *scan_read_attnums(ForeignScanState *node);
 extern List *scan_attnums(Relation relation, const Bitmapset *used);
 
+/* whole.c */
+extern const CustomScanMethods whole_query_methods;
+extern bool attach_query_target(PlanState *plan, ScanTarget *target);
+extern const char *read_query_request(PlanState *plan, QueryRequest *request, List **outputs);
+
 /* key_join.c */
 extern const CustomScanMethods key_join_methods;
 extern const CustomScanMethods key_rows_methods;
@@ -85,6 +107,9 @@ extern void tidbShutdownForeignScan(ForeignScanState *node);
 
 /* explain.c */
 extern void tidbExplainForeignScan(ForeignScanState *node, ExplainState *es);
+extern bool wants_remote_plans(const ExplainState *es);
+extern void explain_remote_plan(const RemoteResult *plan, ExplainState *es);
+extern void explain_init(void);
 
 /* analyze.c */
 extern bool tidbAnalyzeForeignTable(Relation relation, AcquireSampleRowsFunc *func,

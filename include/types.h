@@ -24,6 +24,7 @@ typedef struct DecodeTarget
 	List	   *attnums;		/* of the result's first columns; any further
 								 * ones are ignored */
 	bool		null_zero_dates;
+	List	   *table_names;	/* by attnum - 1, in place of table_name */
 } DecodeTarget;
 
 typedef struct RowDecoder RowDecoder;

@@ -13,6 +13,7 @@
 #include "modify.h"
 #include "plan.h"
 #include "scan.h"
+#include "utils/guc.h"
 
 PG_MODULE_MAGIC;
 
@@ -28,6 +29,9 @@ _PG_init(void)
 	progress_init();
 	indexes_init();
 	key_join_init();
+	pushdown_init();
+	explain_init();
+	MarkGUCPrefixReserved("tidb_fdw");
 }
 
 Datum

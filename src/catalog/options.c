@@ -28,7 +28,6 @@ options_init(void)
 							"0 makes them atomic. -1 leaves it to the option commit_rows.",
 							&commit_rows_setting, -1, -1, PG_INT32_MAX, PGC_USERSET, 0,
 							NULL, NULL, NULL);
-	MarkGUCPrefixReserved("tidb_fdw");
 }
 
 /* The table's own come first, and so win. */
@@ -109,6 +108,7 @@ tidb_table(Oid relid, Oid userid)
 	table->mapping = mapping->umid;
 	table->session = remote_session(mapping, read_remote_options);
 	table->past = remote_past_snapshot(table->session);
+	table->schema = remote_quote_name(remote_from_local(dbname));
 	table->is_query = query != NULL;
 	if (query)
 	{
@@ -116,8 +116,7 @@ tidb_table(Oid relid, Oid userid)
 		table->database = remote_from_local(dbname);
 	}
 	else
-		table->name = psprintf("%s.%s", remote_quote_name(remote_from_local(dbname)),
-							   remote_quote_name(remote_from_local(name)));
+		table->name = psprintf("%s.%s", table->schema, remote_quote_name(remote_from_local(name)));
 	table->engine = option_number(options, "engine", ENGINE_AUTO);
 	table->null_zero_dates = option_number(options, "zero_dates", false);
 	table->estimates = estimates < 0 ? ESTIMATES_WHEN_USEFUL :

@@ -13,6 +13,7 @@
 #include "mb/pg_wchar.h"
 #include "private.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
 /* Enough that no process is left alone with much work at the end */
 #define RANGES_PER_PROCESS 8
@@ -31,8 +32,16 @@ typedef struct Splitter
 	const TidbTable *table;
 	RemoteSnapshot *snapshot;
 	List	   *key;			/* of RemoteColumn */
-	const char *condition;		/* on the key's first column */
+	const char *condition;		/* that the rows of interest meet */
+	const char *alias;			/* the table's, or NULL */
 } Splitter;
+
+struct KeyWalk
+{
+	Splitter	splitter;
+	Bound	   *position;		/* where the next range starts, unless it is the first */
+	bool		is_done;
+};
 
 const char *
 split_source_name(SplitSource source)
@@ -51,7 +60,9 @@ split_source_name(SplitSource source)
 static char *
 key_name(const Splitter *splitter, int position)
 {
-	return remote_quote_name(((RemoteColumn *) list_nth(splitter->key, position))->name);
+	char	   *name = remote_quote_name(((RemoteColumn *) list_nth(splitter->key, position))->name);
+
+	return splitter->alias ? psprintf("%s.%s", splitter->alias, name) : name;
 }
 
 /*
@@ -76,9 +87,9 @@ usable_key(List *row_key)
 	return key;
 }
 
-/* A query for each key column's value and weight, in each region's first row */
+/* A query for each key column's value and weight.  "access" follows the table's name. */
 static char *
-sample_query(const Splitter *splitter)
+sample_query(const Splitter *splitter, const char *access, const char *condition)
 {
 	StringInfoData outputs;
 	StringInfoData tests;
@@ -91,7 +102,7 @@ sample_query(const Splitter *splitter)
 	foreach(cell, splitter->key)
 	{
 		RemoteColumn *column = lfirst(cell);
-		char	   *name = remote_quote_name(column->name);
+		char	   *name = key_name(splitter, foreach_current_index(cell));
 		const char *comma = foreach_current_index(cell) > 0 ? ", " : "";
 
 		/* Only the Chinese character sets are not stored as the client sent them. */
@@ -111,9 +122,8 @@ sample_query(const Splitter *splitter)
 							 name, name, name);
 		appendStringInfo(&order, "%s%s", comma, name);
 	}
-	return psprintf("SELECT %s FROM %s TABLESAMPLE REGIONS() WHERE %s%s ORDER BY %s",
-					outputs.data, splitter->table->name, splitter->condition,
-					tests.data, order.data);
+	return psprintf("SELECT %s FROM %s %s WHERE %s%s ORDER BY %s",
+					outputs.data, splitter->table->name, access, condition, tests.data, order.data);
 }
 
 /* A sampled value as SQL, or NULL if it cannot be written */
@@ -147,37 +157,45 @@ common_prefix(const Bound *a, const Bound *b)
 	return length;
 }
 
+/* The bound at a row of sample_query(), or NULL unless it lies beyond the previous one */
+static Bound *
+read_bound(const Splitter *splitter, char **row, const Bound *previous)
+{
+	int			nkeys = list_length(splitter->key);
+	Bound	   *bound = palloc0(sizeof(Bound));
+
+	for (int i = 0; i < nkeys; i++)
+	{
+		char	   *literal = row[2 * i] && row[2 * i + 1] ?
+			sample_literal(list_nth(splitter->key, i), row[2 * i]) : NULL;
+
+		if (!literal)
+			return NULL;
+		bound->literals = lappend(bound->literals, literal);
+		bound->weights = lappend(bound->weights, row[2 * i + 1]);
+	}
+	return !previous || common_prefix(previous, bound) < nkeys ? bound : NULL;
+}
+
 static List *
 region_bounds(const Splitter *splitter)
 {
 	RemoteResult *samples;
 	List	   *bounds = NIL;
-	int			nkeys = list_length(splitter->key);
 	ListCell   *cell;
 
 	if (!remote_dialect(splitter->table->session)->is_tidb)
 		return NIL;
 	samples = remote_try_query(splitter->table->session, splitter->snapshot,
-							   sample_query(splitter));
-	if (!samples || samples->ncolumns != 2 * nkeys)
+							   sample_query(splitter, "TABLESAMPLE REGIONS()", splitter->condition));
+	if (!samples || samples->ncolumns != 2 * list_length(splitter->key))
 		return NIL;
 
 	foreach(cell, samples->rows)
 	{
-		char	  **row = lfirst(cell);
-		Bound	   *bound = palloc0(sizeof(Bound));
+		Bound	   *bound = read_bound(splitter, lfirst(cell), bounds != NIL ? llast(bounds) : NULL);
 
-		for (int i = 0; i < nkeys && row[2 * i] && row[2 * i + 1]; i++)
-		{
-			char	   *literal = sample_literal(list_nth(splitter->key, i), row[2 * i]);
-
-			if (!literal)
-				break;
-			bound->literals = lappend(bound->literals, literal);
-			bound->weights = lappend(bound->weights, row[2 * i + 1]);
-		}
-		if (list_length(bound->literals) == nkeys &&
-			(bounds == NIL || common_prefix(llast(bounds), bound) < nkeys))
+		if (bound)
 			bounds = lappend(bounds, bound);
 	}
 	return bounds;
@@ -321,8 +339,8 @@ split_table(const TidbTable *table, const TableDescription *description,
 	List	   *regions = NIL;
 	List	   *bounds = NIL;
 
-	/* Its bounds are opaque, so they cannot be held against a condition. */
-	if (description->row_key != NIL && !key_condition)
+	/* Its bounds are opaque, so they cannot be held against a condition.  TiFlash ignores them. */
+	if (description->row_key != NIL && !key_condition && table->engine != ENGINE_TIFLASH)
 		splits.ranges = ranges_from_show_splits(table, snapshot);
 	if (list_length(splits.ranges) > 1)
 		return splits;
@@ -345,4 +363,55 @@ split_table(const TidbTable *table, const TableDescription *description,
 												i > 0 ? list_nth(bounds, i - 1) : NULL,
 												i < list_length(bounds) ? list_nth(bounds, i) : NULL));
 	return splits;
+}
+
+/* To go through the rows that meet the condition in the order of their key; NULL if there is none */
+KeyWalk *
+start_key_walk(const TidbTable *table, const TableDescription *description, const char *alias,
+			   const char *condition)
+{
+	KeyWalk    *walk = palloc0(sizeof(KeyWalk));
+
+	walk->splitter = (Splitter) {table, NULL, usable_key(description->row_key), condition, alias};
+	return walk->splitter.key != NIL ? walk : NULL;
+}
+
+/* The condition for the next range of about that many rows, or NULL after the last */
+char *
+next_key_range(KeyWalk *walk, RemoteTransaction *transaction, int rows)
+{
+	const Splitter *splitter = &walk->splitter;
+	Bound	   *lower = walk->position;
+	Bound	   *upper = NULL;
+	const char *rest = !lower ? splitter->condition :
+		psprintf("%s AND (%s)", splitter->condition, range_condition(splitter, lower, NULL));
+
+	if (walk->is_done)
+		return NULL;
+
+	/* Many rows may share the part of the key that can be written. */
+	for (int64 offset = rows; !upper && !walk->is_done; offset *= 2)
+	{
+		RemoteResult *next = remote_query_in(transaction,
+											 psprintf("%s LIMIT 1 OFFSET " INT64_FORMAT,
+													  sample_query(splitter, splitter->alias, rest), offset));
+
+		walk->is_done = next->rows == NIL || next->ncolumns != 2 * list_length(splitter->key);
+		if (!walk->is_done)
+			upper = read_bound(splitter, linitial(next->rows), lower);
+	}
+
+	if (upper)
+	{
+		MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(walk));
+
+		walk->position = palloc0(sizeof(Bound));
+		for (int i = 0; i < list_length(upper->literals); i++)
+		{
+			walk->position->literals = lappend(walk->position->literals, pstrdup(list_nth(upper->literals, i)));
+			walk->position->weights = lappend(walk->position->weights, pstrdup(list_nth(upper->weights, i)));
+		}
+		MemoryContextSwitchTo(old);
+	}
+	return lower || upper ? range_condition(splitter, lower, upper) : "TRUE";
 }

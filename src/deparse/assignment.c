@@ -16,8 +16,8 @@
 #define MAX_LITERAL_BYTES (1024 * 1024)
 
 static char *
-operand_literal(Deparser *deparser, Expr *operand, Form_pg_attribute attribute,
-				const RemoteColumn *column)
+operand_literal(Deparser *deparser, Expr *operand, const TidbTable *table,
+				Form_pg_attribute attribute, const RemoteColumn *column)
 {
 	Const	   *value = operand_value(deparser, operand);
 	ColumnEncoder encoder;
@@ -30,77 +30,96 @@ operand_literal(Deparser *deparser, Expr *operand, Form_pg_attribute attribute,
 	if (value->constisnull)
 		return column->field.not_null && column->field.type == REMOTE_TIMESTAMP ? NULL : "NULL";
 
-	column_encoder_init(&encoder, deparser->table, attribute, column);
+	column_encoder_init(&encoder, table, attribute, column);
 	literal = value_as_literal(&encoder, value->constvalue);
 	return strlen(literal) <= MAX_LITERAL_BYTES ? literal : NULL;
 }
 
-/* Strip the casts that fit a number to its column, as the server will. */
+/* Strip the cast that fits a value to its column's range, length or precision. */
 static Expr *
-without_fitting_casts(Expr *value, Oid type)
+without_fitting_cast(Expr *value, Oid type)
 {
 	FuncExpr   *call = (FuncExpr *) value;
-	Expr	   *arg;
 
 	if (!IsA(value, FuncExpr) || call->funcid >= FirstGenbkiObjectId ||
 		call->funcformat != COERCE_IMPLICIT_CAST || call->funcresulttype != type)
 		return value;
-	arg = linitial(call->args);
-	return kind_of_type(exprType((Node *) arg)) == KIND_EXACT ? arg : value;
+	if (list_length(call->args) > 1 ||
+		(kind_of_type(type) == KIND_EXACT && kind_of_type(exprType(linitial(call->args))) == KIND_EXACT))
+		return linitial(call->args);
+	return value;
 }
 
-/* Another column of the very same type needs no conversion on either side. */
+/* A column of the very same type needs no conversion on either side. */
 static const char *
-copied_column(Deparser *deparser, Expr *value, Form_pg_attribute attribute,
-			  const RemoteColumn *column)
+copied_column(Deparser *deparser, Expr *value, Form_pg_attribute attribute, const RemoteColumn *column)
 {
 	Var		   *var = (Var *) value;
-	const RemoteColumn *source;
+	Term	   *source;
 
-	if (!IsA(value, Var) || var->varattno <= 0 || var->vartype != attribute->atttypid ||
-		var->vartypmod != attribute->atttypmod || remote_type_has_date(column->field.type))
+	if (!IsA(value, Var) || var->vartype != attribute->atttypid || var->vartypmod != attribute->atttypmod ||
+		remote_type_has_date(column->field.type) || !(source = column_term(deparser, var)) || !source->column)
 		return NULL;
-	source = find_remote_column(deparser->description,
-								remote_column_name(deparser->table, var->varattno));
-	return source && strcmp(source->declaration, column->declaration) == 0 ?
-		remote_quote_name(source->name) : NULL;
+	if (source->kind == KIND_OPAQUE && !type_is_as_imported(&column->field, var->vartype, var->vartypmod))
+		return NULL;
+	return strcmp(source->column->declaration, column->declaration) == 0 ? source->sql : NULL;
+}
+
+/* PostgreSQL would cut spaces that overflow a varchar, where the server complains. */
+static Term *
+fitted_text(Deparser *deparser, Term *text, const RemoteField *field, bool has_limit)
+{
+	if (field->type != REMOTE_TEXT)
+		return NULL;
+	if (!has_limit || (text->column && text->typmod >= 0 && text->column->field.size <= field->size))
+		return text;
+	return guarded(deparser, text, psprintf("CHAR_LENGTH(%s) > %d", typed_sql(text), field->size));
 }
 
 static const char *
-computed_value(Deparser *deparser, Expr *value, Form_pg_attribute attribute,
-			   const RemoteField *field)
+computed_value(Deparser *deparser, Expr *value, Form_pg_attribute attribute, const RemoteField *field)
 {
 	Oid			type = attribute->atttypid;
 	Term	   *term;
 
-	/* Otherwise the server's check of the range would not be PostgreSQL's. */
-	if (type == BOOLOID ? field->type != REMOTE_INTEGER :
-		(field->type != REMOTE_INTEGER && field->type != REMOTE_DECIMAL &&
-		 field->type != REMOTE_DOUBLE) || !type_is_as_imported(field, type, attribute->atttypmod))
+	/* Otherwise the server's check of the value would not be PostgreSQL's. */
+	if (type == BOOLOID ? field->type != REMOTE_INTEGER : !type_is_as_imported(field, type, attribute->atttypmod))
 		return NULL;
-
-	term = write_expr(deparser, kind_of_type(type) == KIND_EXACT ?
-					  without_fitting_casts(value, type) : value, false);
+	term = write_expr(deparser, without_fitting_cast(value, type), false);
 	if (!term || term->kind != kind_of_type(type))
 		return NULL;
-	return term->kind == KIND_EXACT && term->scale > field->scale ?
-		psprintf("ROUND(%s, %d)", term->sql, field->scale) : term->sql;
+
+	if (term->kind == KIND_TEXT)
+		term = fitted_text(deparser, term, field, attribute->atttypmod >= 0);
+	else if (term->kind == KIND_DATETIME)
+		term = term->scale <= Max(field->scale, 0) ? computable(deparser, term) : NULL;
+	else if (field->type != REMOTE_INTEGER && field->type != REMOTE_DECIMAL &&
+			 (field->type != REMOTE_DOUBLE || field->scale >= 0))
+		return NULL;
+	else if (term->kind == KIND_EXACT && term->scale > field->scale)
+		return psprintf("ROUND(%s, %d)", term->sql, field->scale);
+	return term ? typed_sql(term) : NULL;
 }
 
-/* "column = value", or NULL if the value must be computed locally */
-char *
-deparse_assignment(Deparser *deparser, Expr *value, Form_pg_attribute attribute,
-				   const RemoteColumn *column)
+/* SQL for the value that goes into the table's column, or NULL if it must be computed locally */
+const char *
+stored_value(Deparser *deparser, Expr *value, const TidbTable *table, Form_pg_attribute attribute,
+			 const RemoteColumn *column)
 {
 	const char *sql;
 
 	if (is_operand(value, deparser->varno))
-		sql = operand_literal(deparser, value, attribute, column);
-	else
-	{
-		sql = copied_column(deparser, value, attribute, column);
-		if (!sql)
-			sql = computed_value(deparser, value, attribute, &column->field);
-	}
+		return operand_literal(deparser, value, table, attribute, column);
+	sql = copied_column(deparser, value, attribute, column);
+	return sql ? sql : computed_value(deparser, value, attribute, &column->field);
+}
+
+/* "column = value", or NULL */
+char *
+deparse_assignment(Deparser *deparser, Expr *value, Form_pg_attribute attribute,
+				   const RemoteColumn *column)
+{
+	const char *sql = stored_value(deparser, value, deparser->table, attribute, column);
+
 	return sql ? psprintf("%s = %s", remote_quote_name(column->name), sql) : NULL;
 }

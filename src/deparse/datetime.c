@@ -19,6 +19,30 @@
 /* Farther than any zone is from UTC, and nearer than two of its changes */
 #define ZONE_WINDOW_SECS (2 * SECS_PER_DAY)
 
+Term *
+datetime_term(Oid type, const char *sql, int scale)
+{
+	Term	   *term = make_term(KIND_DATETIME, type, sql);
+
+	term->scale = scale;
+	return term;
+}
+
+/* The term, fit to compute with.  Functions make NULL or nonsense of a zero date. */
+Term *
+computable(Deparser *deparser, Term *term)
+{
+	const char *sql = typed_sql(term);
+
+	if (!term->may_be_zero)
+		return term;
+	if (deparser->tripwires == TRIP_NEVER)
+		return NULL;
+	term = with_tripwire(deparser, term, psprintf("YEAR(%s) = 0 OR MONTH(%s) = 0 OR DAYOFMONTH(%s) = 0", sql, sql, sql));
+	term->may_be_zero = false;
+	return term;
+}
+
 /* For an equality, MariaDB would look up the value as cut to the column's precision. */
 static Term *
 compare_as_is(const Deparser *deparser, const Operation *operation)
@@ -79,6 +103,15 @@ compare_with_instant(Deparser *deparser, const Operation *operation, TimestampTz
 						  parts[0]->sql, parts[1]->sql, parts[2]->sql, parts[3]->sql);
 }
 
+static Term *
+compare_instants(Deparser *deparser, Operation operation)
+{
+	Term	  **local = operation.left->type == TIMESTAMPTZOID ? &operation.right : &operation.left;
+
+	*local = instant_of(deparser, *local, session_timezone);
+	return *local ? compare_as_is(deparser, &operation) : NULL;
+}
+
 Term *
 write_datetime_comparison(Deparser *deparser, const Operation *operation)
 {
@@ -88,7 +121,7 @@ write_datetime_comparison(Deparser *deparser, const Operation *operation)
 	if ((operation->left->type == TIMESTAMPTZOID) == (right->type == TIMESTAMPTZOID))
 		return compare_as_is(deparser, operation);
 	if (!right->is_operand || strcmp(operation->op, "<=>") == 0)
-		return NULL;
+		return compare_instants(deparser, *operation);
 	if (!right->value)
 		return write_plain_comparison(operation);
 

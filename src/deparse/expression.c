@@ -16,43 +16,18 @@
 #include "private.h"
 #include "utils/lsyscache.h"
 
-/* With its values, a filter must fit in the smallest usual max_allowed_packet. */
-#define MAX_FILTER_BYTES (8 * 1024 * 1024)
-
-Term *
-make_term(TermKind kind, Oid type, const char *sql)
+static bool
+varies_by_row(Node *node, void *arg)
 {
-	Term	   *term = palloc0(sizeof(Term));
-
-	term->kind = kind;
-	term->type = type;
-	term->sql = sql;
-	return term;
+	if (!node)
+		return false;
+	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, Aggref) ||
+		IsA(node, GroupingFunc) || IsA(node, WindowFunc))
+		return true;
+	return expression_tree_walker(node, varies_by_row, arg);
 }
 
-Term *
-make_condition(const char *format,...)
-{
-	StringInfoData sql;
-	int			needed = 0;
-
-	initStringInfo(&sql);
-	appendStringInfoChar(&sql, '(');
-	do
-	{
-		va_list		args;
-
-		enlargeStringInfo(&sql, needed);
-		va_start(args, format);
-		needed = appendStringInfoVA(&sql, format, args);
-		va_end(args);
-	} while (needed > 0);
-	appendStringInfoChar(&sql, ')');
-
-	/* A long list makes many of these. */
-	return make_term(KIND_BOOLEAN, BOOLOID, repalloc(sql.data, sql.len + 1));
-}
-
+/* Columns of other relations than varno are operands, unless it is 0. */
 bool
 is_operand(Expr *expr, Index varno)
 {
@@ -60,7 +35,10 @@ is_operand(Expr *expr, Index varno)
 
 	if (IsA(expr, Const) || IsA(expr, Param))
 		return true;
-	pull_varattnos((Node *) expr, varno, &columns);
+	if (varno != 0)
+		pull_varattnos((Node *) expr, varno, &columns);
+	else if (varies_by_row((Node *) expr, NULL))
+		return false;
 	return bms_is_empty(columns) && !contain_volatile_functions((Node *) expr) &&
 		!contain_subplans((Node *) expr);
 }
@@ -81,30 +59,50 @@ builtin_operator_name(Oid operator)
 	return operator < FirstGenbkiObjectId ? get_opname(operator) : NULL;
 }
 
+/* A function's own writer may yet make sense of an argument that fails here. */
+static void
+write_arguments(Deparser *deparser, Call *call)
+{
+	const char *obstacle = NULL;
+
+	for (int i = 0; i < Min(list_length(call->exprs), (int) lengthof(call->args)); i++)
+	{
+		call->args[i] = write_expr(deparser, list_nth(call->exprs, i), false);
+		if (!obstacle)
+			obstacle = deparser->obstacle;
+	}
+	deparser->obstacle = obstacle;
+}
+
 static Term *
 write_op_expr(Deparser *deparser, OpExpr *expr, const char *name, bool in_filter)
 {
 	Operation	operation = {.result_type = expr->opresulttype,
 	.collation = expr->inputcollid,.in_filter = in_filter};
+	Call		call = {.exprs = expr->args,.result_type = expr->opresulttype,
+	.collation = expr->inputcollid};
+	Term	   *result = NULL;
 
 	if (!name)
 		return NULL;
-	if (list_length(expr->args) == 2)
-		operation.left = write_expr(deparser, linitial(expr->args), false);
-	else if (strcmp(name, "-") == 0)
-		operation.left = expr->opresulttype == FLOAT8OID ?
-			value_term(deparser, FLOAT8OID, Float8GetDatum(0)) :
-			value_term(deparser, INT4OID, Int32GetDatum(0));
-	if (operation.left)
-		operation.right = write_expr(deparser, llast(expr->args), false);
-	return operation.right ? write_operator(deparser, name, operation) : NULL;
+	write_arguments(deparser, &call);
+	operation.left = call.args[0];
+	operation.right = call.args[1];
+	if (operation.left && operation.right)
+		result = write_operator(deparser, name, operation);
+	return result || !IsA(expr, OpExpr) ? result : write_call(deparser, get_opcode(expr->opno), &call);
+}
+
+static Term *
+write_not_distinct(Deparser *deparser, DistinctExpr *expr, bool in_filter)
+{
+	return builtin_operator_name(expr->opno) ? write_op_expr(deparser, expr, "<=>", in_filter) : NULL;
 }
 
 static Term *
 write_distinct_expr(Deparser *deparser, DistinctExpr *expr)
 {
-	Term	   *same = builtin_operator_name(expr->opno) ?
-		write_op_expr(deparser, expr, "<=>", false) : NULL;
+	Term	   *same = write_not_distinct(deparser, expr, false);
 
 	return same ? make_condition("NOT %s", same->sql) : NULL;
 }
@@ -135,6 +133,9 @@ write_bool_expr(Deparser *deparser, BoolExpr *expr, bool in_filter)
 	bool		is_or = expr->boolop == OR_EXPR;
 	StringInfoData sql;
 	ListCell   *cell;
+
+	if (expr->boolop == NOT_EXPR && IsA(linitial(expr->args), DistinctExpr))
+		return write_not_distinct(deparser, linitial(expr->args), in_filter);
 
 	initStringInfo(&sql);
 	foreach(cell, expr->args)
@@ -202,26 +203,32 @@ write_relabel(Deparser *deparser, RelabelType *relabel)
 		return arg;
 	if (arg->kind != kind_of_type(type))
 		return NULL;
+
+	/* character(n) would take its length from the value. */
+	if (type == BPCHAROID && arg->type != BPCHAROID)
+		arg->typmod = -1;
 	arg->type = type;
 	return arg;
 }
 
 static Term *
-write_function(Deparser *deparser, FuncExpr *call)
+write_function(Deparser *deparser, FuncExpr *expr)
 {
-	Term	   *arg;
+	Call		call = {.exprs = expr->args,.result_type = expr->funcresulttype,
+	.collation = expr->inputcollid};
 
-	if (call->funcid >= FirstGenbkiObjectId || list_length(call->args) != 1 ||
-		(call->funcformat != COERCE_EXPLICIT_CAST && call->funcformat != COERCE_IMPLICIT_CAST))
+	if (expr->funcid >= FirstGenbkiObjectId || expr->funcvariadic)
 		return NULL;
-	arg = write_expr(deparser, linitial(call->args), false);
-	return arg ? cast_term(arg, call->funcresulttype) : NULL;
+	write_arguments(deparser, &call);
+	if (list_length(expr->args) == 1 &&
+		(expr->funcformat == COERCE_EXPLICIT_CAST || expr->funcformat == COERCE_IMPLICIT_CAST))
+		return call.args[0] ? cast_term(deparser, call.args[0], expr->funcresulttype) : NULL;
+	return write_call(deparser, expr->funcid, &call);
 }
 
-Term *
-write_expr(Deparser *deparser, Expr *expr, bool in_filter)
+static Term *
+write_node(Deparser *deparser, Expr *expr, bool in_filter)
 {
-	check_stack_depth();
 	if (is_operand(expr, deparser->varno))
 		return operand_term(deparser, exprType((Node *) expr), operand_value(deparser, expr));
 
@@ -246,9 +253,69 @@ write_expr(Deparser *deparser, Expr *expr, bool in_filter)
 			return write_null_test(deparser, (NullTest *) expr);
 		case T_BooleanTest:
 			return write_boolean_test(deparser, (BooleanTest *) expr);
+		case T_CoerceViaIO:
+			return write_io_cast(deparser, (CoerceViaIO *) expr);
+		case T_CaseExpr:
+			return write_case(deparser, (CaseExpr *) expr);
+		case T_CoalesceExpr:
+			return write_coalesce(deparser, (CoalesceExpr *) expr);
+		case T_NullIfExpr:
+			return write_nullif(deparser, (NullIfExpr *) expr);
+		case T_MinMaxExpr:
+			return write_min_max(deparser, (MinMaxExpr *) expr);
+		case T_Aggref:
+			return write_aggregate(deparser, (Aggref *) expr);
+		case T_WindowFunc:
+			return write_window_function(deparser, (WindowFunc *) expr);
+		case T_SubLink:
+			return write_sublink(deparser, (SubLink *) expr);
 		default:
 			return NULL;
 	}
+}
+
+/* HAVING can name only the columns that are grouped by as they are. */
+static Term *
+write_key_in_having(Deparser *deparser, Select *select, Expr *key)
+{
+	Term	   *term;
+
+	select->in_having = false;
+	term = write_node(deparser, key, false);
+	select->in_having = true;
+	if (!term || term->is_operand)
+		return term;
+	if (term->kind == KIND_TEXT)
+		term = make_term(KIND_TEXT, term->type, characters_sql(term));
+	term = term_with_sql(term, psprintf("MIN(%s)", term->sql));
+	if (term->shown_scale_sql)
+		term->shown_scale_sql = psprintf("MIN(%s)", term->shown_scale_sql);
+	return term;
+}
+
+/* The caller may change the term.  On failure, deparser->obstacle is set. */
+Term *
+write_expr(Deparser *deparser, Expr *expr, bool in_filter)
+{
+	Select	   *select = deparser->statement ? deparser->statement->select : NULL;
+	Term	   *term;
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	deparser->obstacle = NULL;
+	if (select && select->in_having && is_key_of(select->query->groupClause, select->query, expr))
+		term = write_key_in_having(deparser, select, expr);
+	else
+		term = write_node(deparser, expr, in_filter);
+
+	/* SQL that repeats its arguments grows exponentially with their nesting. */
+	if (term && strlen(term->sql) > MAX_SQL_BYTES)
+		return refuse(deparser, "SQL of more than 8 MB");
+	if (term)
+		deparser->obstacle = NULL;
+	else if (!deparser->obstacle)
+		deparser->obstacle = describe_expr(expr);
+	return term;
 }
 
 /* An upper bound: text filters use each value up to three times. */
@@ -268,7 +335,7 @@ filter_bytes(const char *sql, List *params)
 const char *
 as_conjunct(const Term *term)
 {
-	if (term->sql[0] != '(' || strstr(term->sql, " OR "))
+	if (term->sql[0] != '(' || strstr(term->sql, " OR ") || strncmp(term->sql, "(SELECT ", 8) == 0)
 		return term->sql;
 	return pnstrdup(term->sql + 1, strlen(term->sql) - 2);
 }
@@ -282,7 +349,7 @@ deparse_filter(Deparser *deparser, Expr *clause)
 	Term	   *term = write_expr(deparser, clause, true);
 
 	if (term && term->kind == KIND_BOOLEAN &&
-		filter_bytes(term->sql, deparser->params) <= MAX_FILTER_BYTES)
+		filter_bytes(term->sql, deparser->params) <= MAX_SQL_BYTES)
 		return unconstify(char *, as_conjunct(term));
 
 	deparser->params = list_truncate(deparser->params, nparams);

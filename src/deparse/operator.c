@@ -28,6 +28,7 @@ typedef struct OperatorRule
 } OperatorRule;
 
 static Term *write_comparison(Deparser *deparser, const Operation *operation);
+static Term *write_null_safe_equality(Deparser *deparser, const Operation *operation);
 
 /* "<=>" stands for IS NOT DISTINCT FROM. */
 static const OperatorRule operator_rules[] = {
@@ -37,7 +38,7 @@ static const OperatorRule operator_rules[] = {
 	{"<=", ~KIND_OPAQUE, write_comparison, "<=", ">="},
 	{">", ~KIND_OPAQUE, write_comparison, ">", "<"},
 	{">=", ~KIND_OPAQUE, write_comparison, ">=", "<="},
-	{"<=>", ~KIND_OPAQUE, write_comparison, "<=>", "<=>"},
+	{"<=>", ~KIND_OPAQUE, write_null_safe_equality, "<=>", "<=>"},
 	{"~~", KIND_TEXT, write_like, "LIKE"},
 	{"!~~", KIND_TEXT, write_like, "NOT LIKE"},
 	{"+", KIND_EXACT, write_arithmetic, "+"},
@@ -48,6 +49,7 @@ static const OperatorRule operator_rules[] = {
 	{"+", KIND_FLOAT, write_float_arithmetic, "+"},
 	{"-", KIND_FLOAT, write_float_arithmetic, "-"},
 	{"*", KIND_FLOAT, write_float_arithmetic, "*"},
+	{"/", KIND_FLOAT, write_float_arithmetic, "/"},
 };
 
 /*
@@ -83,10 +85,25 @@ write_comparison(Deparser *deparser, const Operation *operation)
 	return write_plain_comparison(operation);
 }
 
-static bool
-is_null(const Term *term)
+/* Tableau joins on it, and TiDB would try every pair of rows.  It can hash a looser test. */
+static Term *
+write_null_safe_equality(Deparser *deparser, const Operation *operation)
 {
-	return term->value && term->value->constisnull;
+	Operation	plain = *operation;
+	const Term *left = operation->left;
+	const char *filler = left->kind == KIND_DATETIME ? "TIMESTAMP '2000-01-01 00:00:00'" :
+		left->kind & (KIND_TEXT | KIND_BYTES) ? "x''" : "0";
+	const char *keys[2];
+	Term	   *same;
+
+	plain.in_filter = false;
+	same = write_comparison(deparser, &plain);
+	if (!same || !operation->in_filter || !deparser->statement || operation->right->is_operand ||
+		left->kind == KIND_DURATION || (left->type == TIMESTAMPTZOID) != (operation->right->type == TIMESTAMPTZOID) ||
+		!(keys[0] = key_sql(deparser, left, operation->collation)) ||
+		!(keys[1] = key_sql(deparser, operation->right, operation->collation)))
+		return same;
+	return make_condition("IFNULL(%s, %s) = IFNULL(%s, %s) AND %s", keys[0], filler, keys[1], filler, same->sql);
 }
 
 Term *
@@ -103,11 +120,11 @@ write_operator(Deparser *deparser, const char *name, Operation operation)
 			strcmp(rule->name, name) != 0)
 			continue;
 
-		if ((is_null(left) || is_null(right)) && strcmp(name, "<=>") == 0)
+		if ((term_is_null(left) || term_is_null(right)) && strcmp(name, "<=>") == 0)
 			return make_condition("%s <=> %s", left->sql, right->sql);
-		if (is_null(left) || is_null(right))
+		if (term_is_null(left) || term_is_null(right))
 			return operand_term(deparser, operation.result_type,
-								is_null(left) ? left->value : right->value);
+								term_is_null(left) ? left->value : right->value);
 
 		operation.op = rule->op;
 		if (left->is_operand && rule->commutator)
@@ -124,17 +141,12 @@ write_operator(Deparser *deparser, const char *name, Operation operation)
 static char *
 join_terms(List *terms, const char *separator)
 {
-	StringInfoData sql;
+	List	   *pieces = NIL;
 	ListCell   *cell;
 
-	initStringInfo(&sql);
 	foreach(cell, terms)
-	{
-		if (sql.len > 0)
-			appendStringInfoString(&sql, separator);
-		appendStringInfoString(&sql, ((Term *) lfirst(cell))->sql);
-	}
-	return sql.data;
+		pieces = lappend(pieces, unconstify(char *, ((Term *) lfirst(cell))->sql));
+	return join_sql(pieces, separator);
 }
 
 char *
@@ -212,7 +224,7 @@ write_list(Deparser *deparser, Operation operation, bool any, List *elements)
 	if (!any && left->kind == KIND_EXACT && !writes_for_tidb(deparser))
 		return make_condition("(%s IN %s) = 0", left->sql, term_list(elements));
 	test = write_test(&operation, term_list(elements));
-	return any && column_leads_index(deparser->description, left->column) ? test :
+	return any && left->leads_index ? test :
 		test_of_list(deparser, test, list_length(elements));
 }
 

@@ -9,6 +9,7 @@
 #define TIDB_FDW_DEPARSE_PRIVATE_H
 
 #include "deparse.h"
+#include "pgtime.h"
 #include "types.h"
 
 /* See test_of_list(). */
@@ -33,24 +34,38 @@ typedef struct Term
 	const char *sql;			/* in parentheses unless it is atomic */
 	TermKind	kind;
 	Oid			type;			/* the local one, below any domain */
+	int32		typmod;
+
+	/* If its values are those of a table's column */
+	Oid			relid;
+	AttrNumber	attnum;
 
 	/* If it is a column that an index could serve */
 	const RemoteColumn *column;
 	const char *column_sql;		/* its bare name */
+	bool		leads_index;
 
 	/* If it is an operand */
 	bool		is_operand;
 	Const	   *value;			/* NULL while it is unknown */
 	RemoteParam *param;			/* NULL for that, and for SQL's NULL */
 
-	/* If it is text */
+	/* If it is text.  Unless it is a column, its collation is utf8mb4_bin. */
 	bool		is_trimmed;		/* are its trailing spaces still to go? */
 
 	/* If it is an exact number */
 	int			whole_digits;
-	int			scale;
+	int			scale;			/* also a timestamp's digits after the point */
 	bool		is_integer;		/* would TiDB compute with it in 64 bits? */
 	bool		is_unsigned;
+	int			shown_scale;	/* the decimals that PostgreSQL would print */
+	const char *shown_scale_sql;	/* in its place, if rows differ in that */
+
+	/* If it is a float */
+	const struct Term *integer; /* that it has exactly the value of */
+
+	/* If it is a date or timestamp */
+	bool		may_be_zero;
 } Term;
 
 /* An operator applied to two terms */
@@ -64,6 +79,75 @@ typedef struct Operation
 	bool		in_filter;		/* is NULL as good as false here? */
 } Operation;
 
+/* A call of one of PostgreSQL's functions */
+typedef struct Call
+{
+	const char *sql;			/* from its rule, with $1 and so on for arguments */
+	List	   *exprs;
+	Term	   *args[3];		/* NULL for those that could not be written */
+	Oid			result_type;
+	Oid			collation;
+} Call;
+
+/* An item of a FROM clause */
+typedef struct Source
+{
+	Index		varno;
+	const char *alias;			/* NULL in a scan */
+	TidbTable  *table;			/* NULL for a subquery */
+	const TableDescription *description;
+	List	   *columns;		/* a subquery's Terms, by attnum - 1 */
+	bool		is_nullable;	/* by an outer join */
+} Source;
+
+/* One SELECT, while it is being written */
+typedef struct Select
+{
+	struct Select *outer;
+	Query	   *query;
+	List	   *sources;
+	bool		in_having;		/* and outside any aggregate */
+	bool		has_aggregate;
+	int			outer_references;
+
+	const char *from;
+	List	   *conditions;		/* all these lists are of SQL */
+	List	   *outputs;
+	List	   *hints;
+	List	   *group_keys;
+	List	   *having;
+	char	   *order;
+	char	   *limit;
+	bool		is_distinct;
+} Select;
+
+/* What the SELECTs of a statement share */
+struct Statement
+{
+	Oid			userid;
+	RemoteTransaction *transaction; /* that holds its tables still, if any */
+	Select	   *select;			/* the innermost that is open */
+	int			naliases;
+	int			nsubqueries;
+	List	   *tables;			/* a Source for each distinct one */
+	List	   *witnesses;		/* SQL for a NULL of each column it relies on */
+	List	   *witnessed;		/* their RemoteColumns */
+	bool		has_barrier;
+	bool		needs_all_rows;	/* to group, sort or limit them */
+};
+
+/* With its values, SQL must fit in the smallest usual max_allowed_packet. */
+#define MAX_SQL_BYTES (8 * 1024 * 1024)
+
+#define INT64_SAFE_DIGITS 18
+#define MAX_TIME_SCALE 6
+
+static inline bool
+term_is_null(const Term *term)
+{
+	return term->value && term->value->constisnull;
+}
+
 static inline bool
 writes_for_tidb(const Deparser *deparser)
 {
@@ -74,15 +158,36 @@ writes_for_tidb(const Deparser *deparser)
 extern Term *write_expr(Deparser *deparser, Expr *expr, bool in_filter);
 extern Const *operand_value(Deparser *deparser, Expr *operand);
 extern const char *as_conjunct(const Term *term);
-extern Term *make_term(TermKind kind, Oid type, const char *sql);
-extern Term *make_condition(const char *format,...) pg_attribute_printf(1, 2);
+
+/* obstacle.c */
+extern void *refuse(Deparser *deparser, const char *obstacle);
+extern char *describe_expr(Expr *expr);
 
 /* term.c */
+extern Term *make_term(TermKind kind, Oid type, const char *sql);
+extern Term *make_condition(const char *format,...) pg_attribute_printf(1, 2);
+extern Term *term_with_sql(const Term *term, const char *sql);
+extern Term *with_tripwire(Deparser *deparser, const Term *term, const char *misfit);
+extern Term *guarded(Deparser *deparser, const Term *term, const char *misfit);
 extern TermKind kind_of_type(Oid type);
+extern Term *table_column_term(Deparser *deparser, const Source *source, Var *var);
 extern Term *column_term(Deparser *deparser, Var *var);
 extern Term *operand_term(Deparser *deparser, Oid type, Const *value);
 extern Term *value_term(Deparser *deparser, Oid type, Datum value);
-extern Term *cast_term(Term *term, Oid type);
+extern const char *typed_sql(const Term *term);
+
+/* cast.c */
+extern Term *cast_term(Deparser *deparser, Term *term, Oid type);
+extern Term *write_io_cast(Deparser *deparser, CoerceViaIO *cast);
+extern Term *write_numeric_typmod(Deparser *deparser, const Call *call);
+extern Term *write_varchar_typmod(Deparser *deparser, const Call *call);
+
+/* choice.c */
+extern Term *unify_terms(Deparser *deparser, List *terms, Oid type, List **sqls);
+extern Term *write_case(Deparser *deparser, CaseExpr *expr);
+extern Term *write_coalesce(Deparser *deparser, CoalesceExpr *expr);
+extern Term *write_nullif(Deparser *deparser, NullIfExpr *expr);
+extern Term *write_min_max(Deparser *deparser, MinMaxExpr *expr);
 
 /* operator.c */
 extern Term *write_operator(Deparser *deparser, const char *name, Operation operation);
@@ -92,24 +197,120 @@ extern Term *write_plain_comparison(const Operation *operation);
 extern Term *test_of_list(const Deparser *deparser, Term *test, int length);
 extern char *term_list(List *terms);
 
+/* function.c */
+extern Term *write_call(Deparser *deparser, Oid function, Call *call);
+extern char *fill_template(const char *sql, Term *const *args);
+extern char *known_text(const Term *term);
+
 /* number.c */
+extern Term *exact_term(Oid type, const char *sql, int whole_digits, int scale);
+extern Term *bounded(Deparser *deparser, Term *term, int whole_digits);
+extern const char *shown_scale_sql(const Term *term);
+extern const char *decimal_sql(const char *sql, int whole_digits, int scale);
+extern const char *signed_sql(const Term *term, int whole_digits);
+extern Term *rounded(const Term *term, const char *function, int scale);
 extern Term *write_exact_comparison(const Operation *operation);
 extern Term *write_arithmetic(Deparser *deparser, const Operation *operation);
 extern Term *write_division(Deparser *deparser, const Operation *operation);
 extern Term *write_float_arithmetic(Deparser *deparser, const Operation *operation);
+extern Term *write_absolute(Deparser *deparser, const Call *call);
+extern Term *write_rounding(Deparser *deparser, const Call *call);
+extern Term *write_square_root(Deparser *deparser, const Call *call);
+
+/* quotient.c */
+extern Term *write_quotient(Deparser *deparser, Term *dividend, Term *divisor);
+extern Term *floored_quotient(const Term *dividend, int64 divisor);
+extern Term *write_floor(Deparser *deparser, const Call *call);
 
 /* text.c */
+extern const char *characters_sql(const Term *term);
+extern const char *unlimited_text_sql(const Deparser *deparser, const Term *term);
+extern bool is_deterministic(Oid collation);
 extern Term *write_text_comparison(Deparser *deparser, const Operation *operation);
 extern Term *write_text_list(Deparser *deparser, const Operation *operation, List *values);
+extern const char *text_key_sql(const Deparser *deparser, const Term *term, Oid collation);
 extern const char *text_sort_sql(const Deparser *deparser, const Term *term, Oid collation);
 extern Term *write_like(Deparser *deparser, const Operation *operation);
 
+/* strings.c */
+extern Term *write_substring(Deparser *deparser, const Call *call);
+extern Term *write_split_part(Deparser *deparser, const Call *call);
+extern Term *write_concat(Deparser *deparser, const Call *call);
+extern Term *write_case_change(Deparser *deparser, const Call *call);
+extern Term *write_ilike(Deparser *deparser, const Call *call);
+
+/* json.c */
+extern Term *write_json_text(Deparser *deparser, const Call *call);
+
 /* datetime.c */
+extern Term *datetime_term(Oid type, const char *sql, int scale);
+extern Term *computable(Deparser *deparser, Term *term);
 extern Term *write_datetime_comparison(Deparser *deparser, const Operation *operation);
+
+/* zone.c */
+extern const char *zone_offset_sql(Deparser *deparser, const Term *time, pg_tz *zone);
+extern Term *local_time(Deparser *deparser, Term *time, pg_tz *zone);
+extern Term *instant_of(Deparser *deparser, Term *local, pg_tz *zone);
+extern Term *write_at_time_zone(Deparser *deparser, const Call *call);
+
+/* calendar.c */
+extern Term *write_date_trunc(Deparser *deparser, const Call *call);
+extern Term *write_extract(Deparser *deparser, const Call *call);
+extern Term *write_to_char(Deparser *deparser, const Call *call);
+
+/* interval.c */
+extern Term *write_interval_sum(Deparser *deparser, const Call *call);
+extern Term *write_day_sum(Deparser *deparser, const Call *call);
+extern Term *write_elapsed_seconds(Deparser *deparser, Expr *interval);
+extern Term *write_to_timestamp(Deparser *deparser, const Call *call);
+extern Term *write_date_bin(Deparser *deparser, const Call *call);
+
+/* order.c */
+extern const char *key_sql(Deparser *deparser, const Term *term, Oid collation);
+extern bool write_keys(Deparser *deparser, List *clauses, List **keys);
+extern char *write_order(Deparser *deparser, List *clauses);
+
+/* aggregate.c */
+extern Expr *expand_average(Expr *expr);
+extern Term *write_aggregate(Deparser *deparser, Aggref *aggregate);
+extern Term *write_window_function(Deparser *deparser, WindowFunc *function);
+
+/* from.c */
+extern Source *find_source(Deparser *deparser, const Var *var);
+extern Source *add_source(Deparser *deparser, Index varno);
+extern void add_witness(Deparser *deparser, const Source *source, const RemoteColumn *column);
+extern Term *export_term(Select *select, const Term *term, const char *alias);
+extern bool write_conditions(Deparser *deparser, Node *quals, List **conditions);
+extern const char *write_from(Deparser *deparser, Node *node, List **conditions);
+
+/* query.c */
+extern Deparser statement_deparser(const QueryRequest *request);
+extern const char *statement_obstacle(const Deparser *deparser, const char *sql);
+extern Select *open_select(Deparser *deparser, Query *query);
+extern bool close_select(Deparser *deparser);
+extern int	add_output(Select *select, const char *sql);
+extern bool is_key_of(List *clauses, const Query *query, const Expr *expr);
+extern char *select_sql(const Select *select);
+extern Term *write_sublink(Deparser *deparser, SubLink *sublink);
+
+/* setop.c */
+extern bool write_set_operation(Deparser *deparser, Select *select);
+
+/* select.c */
+extern bool field_is_as_described(const RemoteField *actual, const RemoteField *described);
+extern const char *engine_hint(const TidbTable *table, const char *alias);
+
+/* assignment.c */
+extern const char *stored_value(Deparser *deparser, Expr *value, const TidbTable *table,
+								Form_pg_attribute attribute, const RemoteColumn *column);
+
+/* write.c */
+extern void append_conflict_clause(StringInfo sql, const WriteShape *shape, const char *prefix);
 
 /* params.c */
 extern const char *add_param(Deparser *deparser, RemoteParam *param);
 extern const char *inline_sql(const Term *term);
 extern RemoteQuery sql_with_placeholders(const char *sql, List *params);
+extern char *join_sql(List *pieces, const char *separator);
 
 #endif							/* TIDB_FDW_DEPARSE_PRIVATE_H */

@@ -23,7 +23,7 @@ assumed_column(Deparser *deparser, int attnum)
 }
 
 static void
-add_output(ScanQuery *query, StringInfo outputs, const char *sql, const RemoteColumn *expected)
+add_scan_output(ScanQuery *query, StringInfo outputs, const char *sql, const RemoteColumn *expected)
 {
 	if (outputs->len > 0)
 		appendStringInfoString(outputs, ", ");
@@ -43,14 +43,14 @@ deparse_scan(Deparser *deparser, List *attnums, List *further_outputs, char *fil
 	initStringInfo(&outputs);
 	foreach(cell, attnums)
 	{
-		add_output(query, &outputs,
+		add_scan_output(query, &outputs,
 				   remote_quote_name(remote_column_name(deparser->table, lfirst_int(cell))),
 				   assumed_column(deparser, lfirst_int(cell)));
 		if (bms_is_member(lfirst_int(cell), deparser->assumed_not_null))
 			query->not_null = bms_add_member(query->not_null, foreach_current_index(cell));
 	}
 	foreach(cell, further_outputs)
-		add_output(query, &outputs, lfirst(cell), NULL);
+		add_scan_output(query, &outputs, lfirst(cell), NULL);
 
 	while ((attnum = bms_next_member(deparser->assumed, attnum)) >= 0)
 	{
@@ -61,10 +61,10 @@ deparse_scan(Deparser *deparser, List *attnums, List *further_outputs, char *fil
 		if (column->field.type == REMOTE_TEXT || column->field.type == REMOTE_BINARY)
 			name = psprintf("NULLIF(%s, %s)", name, name);
 		if (!list_member_int(attnums, attnum))
-			add_output(query, &outputs, name, column);
+			add_scan_output(query, &outputs, name, column);
 	}
 	if (query->expected == NIL)
-		add_output(query, &outputs, "NULL", NULL);
+		add_scan_output(query, &outputs, "NULL", NULL);
 
 	query->outputs = outputs.data;
 	query->filter = filter;
@@ -73,7 +73,7 @@ deparse_scan(Deparser *deparser, List *attnums, List *further_outputs, char *fil
 	return query;
 }
 
-static bool
+bool
 field_is_as_described(const RemoteField *actual, const RemoteField *described)
 {
 	/* A decimal's size on the wire counts its sign and point. */
@@ -101,8 +101,8 @@ field_is_as_described(const RemoteField *actual, const RemoteField *described)
 		case REMOTE_ENUM:
 		case REMOTE_SET:
 		case REMOTE_BINARY:
-			return actual->type == described->type;
 		case REMOTE_JSON:
+			return actual->type == described->type;
 		case REMOTE_VECTOR:
 		case REMOTE_BIT:
 		case REMOTE_OTHER:
@@ -132,14 +132,31 @@ misdescribed_column(const ScanQuery *query, const RemoteField *fields)
 	return NULL;
 }
 
+/* The optimizer hint for the option "engine", or NULL */
+const char *
+engine_hint(const TidbTable *table, const char *alias)
+{
+	if (table->engine == ENGINE_AUTO || table->is_query || !remote_dialect(table->session)->is_tidb)
+		return NULL;
+	return psprintf("READ_FROM_STORAGE(%s[%s.%s])", table->engine == ENGINE_TIKV ? "TIKV" : "TIFLASH",
+					table->schema, alias);
+}
+
 static char *
-assemble(const ScanQuery *query, const TidbTable *table, const char *hint,
+assemble(const ScanQuery *query, const TidbTable *table, const char *hint, StorageEngine engine,
 		 const char *access, const char *range)
 {
+	TidbTable	steered = *table;
+	const char *storage;
 	StringInfoData sql;
 
+	steered.engine = engine;
+	storage = engine_hint(&steered, "t");
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "SELECT %s%s FROM %s%s", hint, query->outputs, table_as_from_item(table), access);
+	appendStringInfoString(&sql, "SELECT ");
+	if (hint || storage)
+		appendStringInfo(&sql, "/*+ %s%s%s */ ", hint ? hint : "", hint && storage ? ", " : "", storage ? storage : "");
+	appendStringInfo(&sql, "%s FROM %s%s%s", query->outputs, table_as_from_item(table), storage ? " t" : "", access);
 	if (query->filter)
 		appendStringInfo(&sql, " WHERE %s", query->filter);
 	if (range)
@@ -169,13 +186,13 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 					 SplitSource source, const char *range)
 {
 	bool		is_tidb = remote_dialect(table->session)->is_tidb;
-	const char *hint = "";
+	const char *hint = NULL;
 	RemoteQuery result;
 	char	   *sql;
 
 	/* A plan that TiDB has cached under tidb_snapshot can miss our own writes. */
 	if (is_tidb && (remote_has_writes(table->session) || (source == SPLIT_NONE && needs_new_plan(query))))
-		hint = "/*+ IGNORE_PLAN_CACHE() */ ";
+		hint = "IGNORE_PLAN_CACHE()";
 
 	/*
 	 * Only a plain table scan on TiKV obeys TABLESPLIT: an index or a point
@@ -183,13 +200,12 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 	 * would merely be read over and over.
 	 */
 	if (source == SPLIT_SHOW_SPLITS)
-		sql = assemble(query, table,
-					   "/*+ SET_VAR(tidb_opt_fix_control = '52592:ON'), READ_FROM_STORAGE(TIKV[t]) */ ",
-					   psprintf(" t USE INDEX () %s", range), NULL);
+		sql = assemble(query, table, "SET_VAR(tidb_opt_fix_control = '52592:ON')", ENGINE_TIKV,
+					   psprintf(" USE INDEX () %s", range), NULL);
 	else if (source != SPLIT_NONE)
-		sql = assemble(query, table, hint, is_tidb ? " USE INDEX ()" : "", range);
+		sql = assemble(query, table, hint, table->engine, is_tidb ? " USE INDEX ()" : "", range);
 	else
-		sql = assemble(query, table, hint, "", NULL);
+		sql = assemble(query, table, hint, table->engine, "", NULL);
 
 	result = sql_with_placeholders(sql, query->params);
 	result.ncolumns = list_length(query->expected);
@@ -202,5 +218,5 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 char *
 scan_query_text(const ScanQuery *query, const TidbTable *table)
 {
-	return sql_with_literals(assemble(query, table, "", "", NULL), query->params);
+	return sql_with_literals(assemble(query, table, NULL, table->engine, "", NULL), query->params);
 }

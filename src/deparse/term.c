@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * term.c
- *	  The leaves of an expression: columns and values, and casts of them.
+ *	  The leaves of an expression: columns and values.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,14 +12,82 @@
 #include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
 #include "private.h"
+#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 #include "utils/uuid.h"
 
 /* The size of a result's decimal may or may not count a sign and a point. */
 #define UNNOTICED_DECIMAL_DIGITS 2
 
-/* The digits of every integer that a double holds exactly */
-#define DOUBLE_EXACT_DIGITS 15
+Term *
+make_term(TermKind kind, Oid type, const char *sql)
+{
+	Term	   *term = palloc0(sizeof(Term));
+
+	term->kind = kind;
+	term->type = type;
+	term->typmod = -1;
+	term->sql = sql;
+	return term;
+}
+
+Term *
+make_condition(const char *format,...)
+{
+	StringInfoData sql;
+	int			needed = 0;
+
+	initStringInfo(&sql);
+	appendStringInfoChar(&sql, '(');
+	do
+	{
+		va_list		args;
+
+		enlargeStringInfo(&sql, needed);
+		va_start(args, format);
+		needed = appendStringInfoVA(&sql, format, args);
+		va_end(args);
+	} while (needed > 0);
+	appendStringInfoChar(&sql, ')');
+
+	/* A long list makes many of these. */
+	return make_term(KIND_BOOLEAN, BOOLOID, repalloc(sql.data, sql.len + 1));
+}
+
+/* A term that holds values of the same sort, but is computed otherwise */
+Term *
+term_with_sql(const Term *term, const char *sql)
+{
+	Term	   *copy = memcpy(palloc(sizeof(Term)), term, sizeof(Term));
+
+	copy->sql = sql;
+	copy->column = NULL;
+	copy->leads_index = copy->is_operand = false;
+	copy->value = NULL;
+	copy->param = NULL;
+	copy->integer = NULL;
+	return copy;
+}
+
+/*
+ * The term, with a tripwire for the rows that meet the condition.  That may be
+ * NULL only where the term is.
+ */
+Term *
+with_tripwire(Deparser *deparser, const Term *term, const char *misfit)
+{
+	deparser->may_fail = true;
+	return term_with_sql(term, psprintf("IF(" VALUE_TRIPWIRE " DIV (1 - 2 * (%s)), %s, NULL)",
+										misfit, typed_sql(term)));
+}
+
+/* The same, or NULL where the caller could not do without the statement */
+Term *
+guarded(Deparser *deparser, const Term *term, const char *misfit)
+{
+	return deparser->tripwires == TRIP_FREELY ? with_tripwire(deparser, term, misfit) : NULL;
+}
 
 TermKind
 kind_of_type(Oid type)
@@ -90,7 +158,7 @@ decodes_unchanged(const RemoteField *field, Oid type, int32 typmod)
 }
 
 static void
-adjust_number(Term *term, const Deparser *deparser)
+adjust_number(Term *term, const TableDescription *description)
 {
 	const RemoteField *field = &term->column->field;
 
@@ -98,6 +166,8 @@ adjust_number(Term *term, const Deparser *deparser)
 	term->whole_digits = remote_field_digits(field) - field->scale;
 	term->is_integer = field->type != REMOTE_DECIMAL;
 	term->is_unsigned = field->is_unsigned;
+	term->shown_scale = term->type == NUMERICOID && term->typmod >= 0 ?
+		numeric_typmod_scale(term->typmod) : field->scale;
 
 	/* An ALTER TABLE may have added that many. */
 	if (field->type == REMOTE_DECIMAL)
@@ -112,8 +182,7 @@ adjust_number(Term *term, const Deparser *deparser)
 	}
 
 	/* A quotient in a view has more digits than it shows. */
-	if (field->type == REMOTE_DECIMAL && deparser->description->row_key == NIL &&
-		deparser->description->indexes == NIL)
+	if (field->type == REMOTE_DECIMAL && description->row_key == NIL && description->indexes == NIL)
 	{
 		term->sql = psprintf("ROUND(%s, %d)", term->sql, field->scale);
 		term->column = NULL;
@@ -121,40 +190,71 @@ adjust_number(Term *term, const Deparser *deparser)
 }
 
 Term *
-column_term(Deparser *deparser, Var *var)
+table_column_term(Deparser *deparser, const Source *source, Var *var)
 {
 	int32		typmod = var->vartypmod;
 	Oid			type = getBaseTypeAndTypmod(var->vartype, &typmod);
+	bool		null_zero_dates = source->table->null_zero_dates;
 	const RemoteColumn *column;
 	const char *name;
 	Term	   *term;
 
 	if (var->varattno <= 0)
-		return NULL;
-	column = find_remote_column(deparser->description,
-								remote_column_name(deparser->table, var->varattno));
+		return refuse(deparser, "a system column or a whole row");
+	column = find_remote_column(source->description, remote_column_name(source->table, var->varattno));
 	if (!column || column->is_misdescribed)
 		return NULL;
 
 	name = remote_quote_name(column->name);
+	if (source->alias)
+		name = psprintf("%s.%s", source->alias, name);
 	term = make_term(decodes_unchanged(&column->field, type, typmod) ?
 					 kind_of_type(type) : KIND_OPAQUE, type, name);
+	term->typmod = typmod;
+	term->relid = source->table->relid;
+	term->attnum = var->varattno;
 	term->column = column;
 	term->column_sql = name;
-	if (term->kind != KIND_OPAQUE || deparser->table->null_zero_dates)
-		deparser->assumed = bms_add_member(deparser->assumed, var->varattno);
+	term->leads_index = column_leads_index(source->description, column);
+	if (term->kind != KIND_OPAQUE || null_zero_dates || column->field.type == REMOTE_JSON)
+	{
+		if (deparser->statement)
+			add_witness(deparser, source, column);
+		else
+			deparser->assumed = bms_add_member(deparser->assumed, var->varattno);
+	}
 
-	if (remote_type_has_date(column->field.type) && deparser->table->null_zero_dates)
-		term->sql = psprintf("IF(YEAR(%s) AND MONTH(%s) AND DAY(%s), %s, NULL)",
-							 name, name, name, name);
+	if (remote_type_has_date(column->field.type))
+	{
+		term->scale = Max(column->field.scale, 0);
+		term->may_be_zero = !null_zero_dates;
+		if (null_zero_dates)
+			term->sql = psprintf("IF(YEAR(%s) AND MONTH(%s) AND DAY(%s), %s, NULL)",
+								 name, name, name, name);
+	}
 	else if (term->kind == KIND_EXACT)
-		adjust_number(term, deparser);
+		adjust_number(term, source->description);
 	else if (term->kind == KIND_BOOLEAN)
 	{
 		term->sql = psprintf("(%s <> 0)", name);
 		term->column = NULL;
 	}
 	return term;
+}
+
+Term *
+column_term(Deparser *deparser, Var *var)
+{
+	Source		scanned = {deparser->varno, NULL, deparser->table, deparser->description};
+	Source	   *source = deparser->statement ? find_source(deparser, var) : &scanned;
+	Term	   *term;
+
+	if (source && source->table)
+		return table_column_term(deparser, source, var);
+	if (!source || var->varattno <= 0 || var->varattno > list_length(source->columns))
+		return NULL;
+	term = list_nth(source->columns, var->varattno - 1);
+	return term ? memcpy(palloc(sizeof(Term)), term, sizeof(Term)) : NULL;
 }
 
 /* In some multibyte encodings two characters become the same in UTF-8. */
@@ -210,7 +310,12 @@ operand_term(Deparser *deparser, Oid type, Const *value)
 		term->whole_digits = strcspn(digits, ".");
 		term->scale = Max(0, (int) strlen(digits) - term->whole_digits - 1);
 		term->is_integer = term->param->type == REMOTE_INTEGER;
+		if (type == NUMERICOID)
+			term->shown_scale = DatumGetInt32(DirectFunctionCall1(numeric_scale, value->constvalue));
 	}
+	if (term->kind == KIND_DATETIME && type != DATEOID &&
+		(!value || DatumGetTimestamp(value->constvalue) % USECS_PER_SEC != 0))
+		term->scale = MAX_TIME_SCALE;
 
 	term->sql = add_param(deparser, term->param);
 	if (term->kind == KIND_DURATION)
@@ -229,34 +334,17 @@ value_term(Deparser *deparser, Oid type, Datum value)
 						makeConst(type, -1, InvalidOid, length, value, false, by_value));
 }
 
-static bool
-is_widening(Oid from, Oid to)
+/* SQL of the term's own type, for where nothing beside it gives a value one */
+const char *
+typed_sql(const Term *term)
 {
-	return (from == INT2OID && to == INT4OID) ||
-		((from == INT2OID || from == INT4OID) && to == INT8OID) ||
-		(kind_of_type(from) == KIND_EXACT && to == NUMERICOID) ||
-		(from == FLOAT4OID && to == FLOAT8OID) ||
-		(from == DATEOID && to == TIMESTAMPOID) ||
-		(from == TIMEOID && to == INTERVALOID);
-}
-
-/* The term under a cast function, if that keeps its value */
-Term *
-cast_term(Term *term, Oid type)
-{
-	if (term->kind == KIND_OPAQUE)
-		return NULL;
-	if (term->type == BPCHAROID && (type == TEXTOID || type == VARCHAROID))
-	{
-		term->type = type;
-		term->is_trimmed = true;
-		return term;
-	}
-	if (term->kind == KIND_EXACT && type == FLOAT8OID && term->scale == 0 &&
-		term->whole_digits <= DOUBLE_EXACT_DIGITS)
-		return make_term(KIND_FLOAT, type, psprintf("CAST(%s AS DOUBLE)", term->sql));
-	if (!is_widening(term->type, type))
-		return NULL;
-	term->type = type;
-	return term;
+	if (term->kind == KIND_TEXT)
+		return characters_sql(term->param ? term_with_sql(term, inline_sql(term)) : term);
+	if (!term->param)
+		return term->sql;
+	if (term->kind == KIND_DATETIME)
+		return psprintf(term->type == DATEOID ? "DATE %s" : "TIMESTAMP %s", inline_sql(term));
+	if (term->kind == KIND_DURATION)
+		return psprintf("CAST(%s AS TIME(6))", inline_sql(term));
+	return inline_sql(term);
 }

@@ -26,6 +26,9 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+/* Characters that fit MariaDB's default max_sort_length */
+#define MAX_SHORT_KEY 255
+
 static bool
 has_charset(const RemoteColumn *column, const char *charset)
 {
@@ -47,7 +50,7 @@ is_utf8mb4_text(const RemoteColumn *column)
 }
 
 /* The term's characters, to be matched one by one */
-static const char *
+const char *
 characters_sql(const Term *term)
 {
 	const char *sql = term->sql;
@@ -61,23 +64,26 @@ characters_sql(const Term *term)
 	return drops_padding(term) ? psprintf("RTRIM(%s)", sql) : sql;
 }
 
+/*
+ * TiDB cuts text to the length that it has inferred when it casts it, and takes
+ * the n of VARCHAR(n) for bytes.  CONVERT lifts that limit too, but TiKV cannot
+ * evaluate it.
+ */
+const char *
+unlimited_text_sql(const Deparser *deparser, const Term *term)
+{
+	if (!writes_for_tidb(deparser) || term->is_operand || (term->column && !is_utf8mb4_text(term->column)))
+		return typed_sql(term);
+	return psprintf(drops_padding(term) ? "RTRIM(CAST(%s AS CHAR(%d)))" : "CAST(%s AS CHAR(%d))",
+					term->sql, PG_INT32_MAX);
+}
+
 /* An operand follows the side that is cast. */
 static const char *
 bytes_sql(const Deparser *deparser, const Term *term)
 {
-	const char *sql = characters_sql(term);
-
-	if (term->is_operand)
-		return sql;
-
-	/*
-	 * TiDB would cut a VARCHAR(n) to n bytes.  CONVERT lifts that limit too,
-	 * but TiKV cannot evaluate it.
-	 */
-	if (writes_for_tidb(deparser) && term->column && is_utf8mb4_text(term->column))
-		sql = psprintf(drops_padding(term) ? "RTRIM(CAST(%s AS CHAR(%d)))" : "CAST(%s AS CHAR(%d))",
-					   term->sql, PG_INT32_MAX);
-	return psprintf("CAST(%s AS BINARY)", sql);
+	return term->is_operand ? characters_sql(term) :
+		psprintf("CAST(%s AS BINARY)", unlimited_text_sql(deparser, term));
 }
 
 static bool
@@ -121,7 +127,7 @@ text_term(Deparser *deparser, const char *data, int length)
 	return term;
 }
 
-static bool
+bool
 is_deterministic(Oid collation)
 {
 	return OidIsValid(collation) && get_collation_isdeterministic(collation);
@@ -199,16 +205,37 @@ index_range(Deparser *deparser, const Operation *operation)
 					bound->sql, (int) strcspn(collation, "_"), collation, collation);
 }
 
-/* SQL that sorts as the term does under the collation, or NULL */
+/* SQL that is equal just where the term is under the collation, or NULL */
+const char *
+text_key_sql(const Deparser *deparser, const Term *term, Oid collation)
+{
+	/* MariaDB sorts and groups by only the start of a long value. */
+	bool		is_short = term->column && term->column->field.type == REMOTE_TEXT &&
+		strstr(term->column->declaration, "char(") && term->column->field.size <= MAX_SHORT_KEY;
+
+	if (!is_deterministic(collation) || !(writes_for_tidb(deparser) || is_short))
+		return NULL;
+	return psprintf("CAST(%s AS BINARY)", unlimited_text_sql(deparser, term));
+}
+
+/*
+ * The same, that also sorts as the term does.  Under a LIMIT, unistore loses rows
+ * if their key is a mere cast.
+ */
 const char *
 text_sort_sql(const Deparser *deparser, const Term *term, Oid collation)
 {
-	/*
-	 * MariaDB sorts by only the start of a long value.  Under a LIMIT, unistore
-	 * loses rows if their key is a mere cast.
-	 */
 	return sorts_as_utf8_bytes(collation) && writes_for_tidb(deparser) ?
-		psprintf("HEX(%s)", bytes_sql(deparser, term)) : NULL;
+		psprintf("HEX(%s)", text_key_sql(deparser, term, collation)) : NULL;
+}
+
+/* Could an index on one of the columns serve a join of the two? */
+static bool
+join_can_use_index(const Term *left, const Term *right)
+{
+	return index_can_serve(left) && index_can_serve(right) && (left->leads_index || right->leads_index) &&
+		left->column->field.type == REMOTE_TEXT && right->column->field.type == REMOTE_TEXT &&
+		strcmp(left->column->collation, right->column->collation) == 0;
 }
 
 Term *
@@ -223,7 +250,7 @@ write_text_comparison(Deparser *deparser, const Operation *operation)
 
 	if (!(is_order ? sorts_as_utf8_bytes(operation->collation) :
 		  is_deterministic(operation->collation)))
-		return NULL;
+		return refuse(deparser, "a comparison under a linguistic collation");
 
 	if (index_can_serve(left) && right->is_operand && can_look_up(right))
 	{
@@ -235,6 +262,8 @@ write_text_comparison(Deparser *deparser, const Operation *operation)
 		else if (is_order)
 			loose = index_range(deparser, operation);
 	}
+	else if (is_equality && operation->in_filter && join_can_use_index(left, right))
+		loose = psprintf("%s = %s", left->sql, right->sql);
 	return make_condition("%s%s%s %s %s", loose ? loose : "", loose ? " AND " : "",
 						  bytes_sql(deparser, left), op, bytes_sql(deparser, right));
 }
@@ -245,7 +274,7 @@ write_text_list(Deparser *deparser, const Operation *operation, List *values)
 {
 	const Term *left = operation->left;
 	bool		wants_index = strcmp(operation->op, "IN") == 0 && index_can_serve(left) &&
-		(list_length(values) <= LONG_LIST || column_leads_index(deparser->description, left->column));
+		(list_length(values) <= LONG_LIST || left->leads_index);
 	List	   *exact = NIL;
 	List	   *loose = NIL;
 	Term	   *test;

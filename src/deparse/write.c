@@ -84,15 +84,15 @@ append_tuples(StringInfo sql, const Literals *literals, int from, int count, boo
  * Unless the row that it has hit has the very same key, this makes it fail.
  */
 static void
-append_upsert(StringInfo sql, const WriteShape *shape)
+append_upsert(StringInfo sql, const WriteShape *shape, const char *prefix)
 {
-	char	   *first = name_at(shape->key, 0);
+	char	   *first = psprintf("%s%s", prefix, name_at(shape->key, 0));
 	ListCell   *cell;
 
 	appendStringInfo(sql, "%s = IF(" UPSERT_TRIPWIRE " + (NOT (TRUE", first);
 	foreach(cell, shape->key)
 	{
-		char	   *name = name_at(shape->key, foreach_current_index(cell));
+		char	   *name = psprintf("%s%s", prefix, name_at(shape->key, foreach_current_index(cell)));
 
 		appendStringInfo(sql, ((RemoteColumn *) lfirst(cell))->field.type == REMOTE_TEXT ?
 						 " AND HEX(%s) <=> HEX(VALUES(%s))" : " AND %s <=> VALUES(%s)", name, name);
@@ -101,10 +101,26 @@ append_upsert(StringInfo sql, const WriteShape *shape)
 
 	foreach(cell, list_difference_ptr(shape->replaced, shape->key))
 	{
-		char	   *name = remote_quote_name(((RemoteColumn *) lfirst(cell))->name);
+		char	   *name = psprintf("%s%s", prefix, remote_quote_name(((RemoteColumn *) lfirst(cell))->name));
 
 		appendStringInfo(sql, ", %s = VALUES(%s)", name, name);
 	}
+}
+
+/*
+ * INSERT IGNORE would hide bad values as well as duplicates.  The prefix goes before
+ * each of the table's columns.
+ */
+void
+append_conflict_clause(StringInfo sql, const WriteShape *shape, const char *prefix)
+{
+	if (shape->on_conflict != CONFLICT_ERROR)
+		appendStringInfoString(sql, " ON DUPLICATE KEY UPDATE ");
+	if (shape->on_conflict == CONFLICT_IGNORE)
+		appendStringInfo(sql, "%s%s = %s%s", prefix, remote_quote_name(shape->idle_column->name),
+						 prefix, remote_quote_name(shape->idle_column->name));
+	else if (shape->on_conflict == CONFLICT_UPDATE)
+		append_upsert(sql, shape, prefix);
 }
 
 static void
@@ -114,15 +130,7 @@ append_insert(StringInfo sql, const WriteShape *shape, const Literals *literals)
 	append_names(sql, shape->columns);
 	appendStringInfoString(sql, ") VALUES ");
 	append_tuples(sql, literals, 0, literals->width, true);
-
-	/* INSERT IGNORE would hide bad values as well as duplicates. */
-	if (shape->on_conflict != CONFLICT_ERROR)
-		appendStringInfoString(sql, " ON DUPLICATE KEY UPDATE ");
-	if (shape->on_conflict == CONFLICT_IGNORE)
-		appendStringInfo(sql, "%s = %s", remote_quote_name(shape->idle_column->name),
-						 remote_quote_name(shape->idle_column->name));
-	else if (shape->on_conflict == CONFLICT_UPDATE)
-		append_upsert(sql, shape);
+	append_conflict_clause(sql, shape, "");
 }
 
 static bool

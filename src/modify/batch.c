@@ -60,6 +60,11 @@ batch_send(RemoteTransaction *transaction, Batch *batch)
 	const WriteShape *shape = &batch->writer->shape;
 
 	remote_announce_write(transaction, shape->table->name);
+	if (batch->is_statement)
+	{
+		run_insert_select(transaction, batch->writer, batch_rows(batch), &batch->outcome);
+		return;
+	}
 	batch->is_load = shape->operation == CMD_INSERT && shape->on_conflict == CONFLICT_ERROR &&
 		batch->nrows >= MIN_ROWS_TO_LOAD && shape->columns != NIL && !batch->has_defaults &&
 		may_load(transaction, batch->writer);
@@ -139,8 +144,15 @@ check_rows_matched(const Batch *batch, uint64 matched)
 bool
 batch_finish(RemoteTransaction *transaction, Batch *batch, RemoteOutcome *outcome)
 {
-	bool		ok = remote_wait(transaction, outcome);
+	bool		ok;
 
+	if (batch->is_statement)
+	{
+		*outcome = batch->outcome;
+		return outcome->error.code == 0;
+	}
+
+	ok = remote_wait(transaction, outcome);
 	if (batch->is_load &&
 		(ok ? outcome->affected != (uint64) batch->nrows || outcome->warnings > 0 :
 		 remote_failure(&outcome->error) == FAILURE_LOAD_REFUSED))
@@ -194,7 +206,7 @@ void
 batch_raise(RemoteSession *session, const Batch *batch, const RemoteError *error)
 {
 	RemoteFailure failure = remote_failure(error);
-	const char *column = batch->writer && failure == FAILURE_ROW_TOO_LARGE ?
+	const char *column = batch->writer && !batch->is_statement && failure == FAILURE_ROW_TOO_LARGE ?
 		longest_column(batch) : NULL;
 
 	if (column)
@@ -213,5 +225,11 @@ batch_raise(RemoteSession *session, const Batch *batch, const RemoteError *error
 					   table_name(batch)),
 				errdetail("The row clashes on another unique index, or on a key that is equal only under its collation."),
 				errhint("With on_conflict 'update', only the row with the very same key is replaced."));
+
+	if (batch->is_statement && strstr(error->message, VALUE_TRIPWIRE))
+		ereport(ERROR,
+				errcode(ERRCODE_DATETIME_FIELD_OVERFLOW),
+				errmsg("a row for foreign table \"%s\" is made from a zero date", table_name(batch)),
+				errhint("Give the table that it comes from the option zero_dates 'null', or leave out such rows."));
 	remote_raise(session, error, failure == FAILURE_TRANSACTION_TOO_LARGE ? COMMIT_ROWS_HINT : NULL);
 }

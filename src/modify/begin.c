@@ -222,6 +222,9 @@ tidbBeginForeignModify(ModifyTableState *state, ResultRelInfo *target, List *giv
 		foreach(cell, given_attnums)
 			given = bms_add_member(given, lfirst_int(cell) - FirstLowInvalidHeapAttributeNumber);
 		choose_inserted_columns(writer, given, false);
+		writer->scan_target = (ScanTarget) {start_insert_select, writer};
+		if (attach_query_target(outerPlanState(state), &writer->scan_target))
+			writer->query = outerPlanState(state);
 		return;
 	}
 

@@ -179,7 +179,8 @@ finish_commit(Channel *channel)
 			break;
 		channel->outcome.error = progress->error;
 		recover(channel);
-		send_commit(channel, progress->committing);
+		send_commit(channel, channel->statement_writer ?
+					inserted_rows(channel->statement_writer, &channel->outcome) : progress->committing);
 	}
 
 	end_chunk(channel);
@@ -287,6 +288,27 @@ commit_chunk(Channel *channel)
 	channel->is_committing = true;
 	channel->chunk_rows = 0;
 	leave(channel);
+}
+
+/* Run an INSERT ... SELECT as one chunk, and return its rows once it has committed. */
+uint64
+channel_commit_statement(Writer *writer, const char *sql)
+{
+	Channel    *channel = writer->channel;
+	MemoryContext old = MemoryContextSwitchTo(channel->estate->es_query_cxt);
+
+	writer->batch = (Batch) {writer, 1,.is_statement = true};
+	initStringInfo(&writer->batch.text);
+	appendStringInfo(&writer->batch.text, BATCH_HEADER "%s", sql);
+	MemoryContextSwitchTo(old);
+
+	channel->statement_writer = writer;
+	channel->buffered_bytes += strlen(sql);
+	channel_flush(channel);
+	channel->chunk_rows = inserted_rows(writer, &channel->outcome);
+	commit_chunk(channel);
+	channel_flush(channel);
+	return inserted_rows(writer, &channel->outcome);
 }
 
 /* Are AFTER triggers running?  COPY gives no sign, so there it is enough that they may be. */

@@ -32,6 +32,8 @@ typedef struct Batch
 	int			nrows;
 	bool		has_defaults;	/* any DEFAULT_FIELD? */
 	bool		is_load;		/* was it sent as LOAD DATA? */
+	bool		is_statement;	/* is its text an INSERT ... SELECT? */
+	RemoteOutcome outcome;		/* of that */
 	StringInfoData text;
 } Batch;
 
@@ -82,6 +84,7 @@ typedef struct Channel
 	bool		is_committing;
 	int			replays;
 	Progress   *progress;
+	Writer	   *statement_writer;	/* if each chunk is one INSERT ... SELECT */
 } Channel;
 
 typedef struct WrittenColumn
@@ -123,8 +126,13 @@ struct Writer
 	bool		reads_back;
 	RemoteStream *read_stream;
 
-	/* For UPDATE and DELETE */
 	ScanTarget	scan_target;
+
+	/* For INSERT ... SELECT */
+	PlanState  *query;			/* that it may take over, or NULL */
+	WrittenInsert statement;
+
+	/* For UPDATE and DELETE */
 	ForeignScanState *scan;
 	List	   *set_attnums;	/* in the order of the plan's targets */
 	AttrNumber	ctid_attnum;
@@ -139,6 +147,7 @@ extern void channel_row_coming(Channel *channel);
 extern void channel_row_added(Writer *writer, Size bytes);
 extern void channel_row_done(Writer *writer);
 extern void channel_flush(Channel *channel);
+extern uint64 channel_commit_statement(Writer *writer, const char *sql);
 
 /* batch.c */
 extern void batch_send(RemoteTransaction *transaction, Batch *batch);
@@ -159,6 +168,13 @@ pg_noreturn extern void raise_generated_column(const Writer *writer, AttrNumber 
 
 /* strategy.c */
 extern bool start_changing_rows(void *writer);
+
+/* insert_select.c */
+extern bool run_insert_select(RemoteTransaction *transaction, const Writer *writer, const char *sql,
+							  RemoteOutcome *outcome);
+extern uint64 inserted_rows(const Writer *writer, const RemoteOutcome *outcome);
+extern bool start_insert_select(void *writer);
+extern bool explain_insert_select(Writer *writer, ExplainState *es);
 
 /* read_back.c */
 extern void read_back(Writer *writer, const char *key, TupleTableSlot *slot);

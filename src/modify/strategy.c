@@ -198,7 +198,8 @@ tidbExplainForeignModify(ModifyTableState *state, ResultRelInfo *target, List *g
 			return;
 		writer->scan_target.is_replaced = choose_strategy(writer);
 	}
-	ExplainPropertyText("Remote SQL", remote_to_local(deparse_write(&writer->shape, NULL, 0)), es);
+	if (!writer->query || !explain_insert_select(writer, es))
+		ExplainPropertyText("Remote SQL", remote_to_local(deparse_write(&writer->shape, NULL, 0)), es);
 	if (writer->commit_rows > 0)
 		ExplainPropertyInteger("Commit Rows", NULL, writer->commit_rows, es);
 }

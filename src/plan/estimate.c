@@ -31,9 +31,15 @@ can_push(RelOptInfo *rel, RestrictInfo *restriction)
 	TidbRel    *info = rel->fdw_private;
 	Deparser	deparser = {info->table, info->description, rel->relid};
 
-	return !restriction->pseudoconstant &&
-		restriction_is_securely_promotable(restriction, rel) &&
-		deparse_filter(&deparser, restriction->clause) != NULL;
+	if (!pushdown_enabled || restriction->pseudoconstant)
+		return false;
+	if (!restriction_is_securely_promotable(restriction, rel))
+		deparser.obstacle = "row security";
+	else if (deparse_filter(&deparser, restriction->clause))
+		return true;
+	if (list_member_ptr(rel->baserestrictinfo, restriction))
+		note_obstacle(rel, "filter", deparser.obstacle ? deparser.obstacle : "its type or size");
+	return false;
 }
 
 static bool
@@ -42,7 +48,7 @@ may_be_joined(PlannerInfo *root)
 	return root->parent_root || bms_membership(root->all_baserels) != BMS_SINGLETON;
 }
 
-static Const *
+Const *
 estimate_operand(Expr *operand, void *root)
 {
 	Node	   *value = estimate_expression_value(root, (Node *) operand);

@@ -281,13 +281,10 @@ static bool
 note_unique_column(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
 				   VariableStatData *column)
 {
-	RelOptInfo *rel = column->rel;
+	TidbRel    *info = column->rel ? tidb_rel(column->rel) : NULL;
 
-	if (rel && IS_SIMPLE_REL(rel) && rel->fdw_private && rel->fdwroutine &&
-		rel->fdwroutine->GetForeignRelSize == tidbGetForeignRelSize &&
-		rte->relid == ((TidbRel *) rel->fdw_private)->table->relid && attnum > 0)
+	if (info && info->table && rte->relid == info->table->relid && attnum > 0)
 	{
-		TidbRel    *info = rel->fdw_private;
 		RemoteColumn *remote = find_remote_column(info->description,
 												  remote_column_name(info->table, attnum));
 

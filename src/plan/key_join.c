@@ -306,7 +306,7 @@ add_key_joins(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *outer, RelOptI
 		next_join_hook(root, joinrel, outer, inner, type, extra);
 
 	/* A custom scan cannot pass on the row identities of an inherited target. */
-	if (joinrel->reloptkind != RELOPT_JOINREL || !bms_is_empty(joinrel->lateral_relids) ||
+	if (!pushdown_enabled || joinrel->reloptkind != RELOPT_JOINREL || !bms_is_empty(joinrel->lateral_relids) ||
 		root->row_identity_vars != NIL)
 		return;
 

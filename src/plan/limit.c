@@ -10,8 +10,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "private.h"
-#include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 /* The sort key for a plain column in its type's own order, or NIL */
 static List *
@@ -19,18 +17,12 @@ make_sort_key(PlannerInfo *root, RelOptInfo *rel, SortGroupClause *clause)
 {
 	Node	   *key = get_sortgroupclause_expr(clause, root->parse->targetList);
 	Var		   *var = (Var *) (IsA(key, RelabelType) ? (Node *) ((RelabelType *) key)->arg : key);
-	TypeCacheEntry *type;
+	bool		descending;
 
-	if (!IsA(var, Var) || var->varno != rel->relid || var->varlevelsup != 0)
+	if (!IsA(var, Var) || var->varno != rel->relid || var->varlevelsup != 0 ||
+		!read_sort_direction(clause, var->vartype, &descending))
 		return NIL;
-	type = lookup_type_cache(getBaseType(var->vartype), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-	if (clause->sortop != type->lt_opr && clause->sortop != type->gt_opr)
-		return NIL;
-
-	/* A COLLATE clause has become the relabeling. */
-	var = copyObjectImpl(var);
-	var->varcollid = exprCollation(key);
-	return list_make3(var, makeBoolean(clause->sortop == type->gt_opr),
+	return list_make3(copyObjectImpl(var), makeBoolean(descending),
 					  makeBoolean(clause->nulls_first));
 }
 
@@ -46,7 +38,7 @@ limit_applies_to_scan(PlannerInfo *root, RelOptInfo *rel, List **sort_keys)
 	Query	   *query = root->parse;
 	ListCell   *cell;
 
-	if (!query->limitCount || query->limitOption != LIMIT_OPTION_COUNT ||
+	if (!pushdown_enabled || !query->limitCount || query->limitOption != LIMIT_OPTION_COUNT ||
 		bms_membership(root->all_baserels) != BMS_SINGLETON || info->local != NIL ||
 		query->groupClause || query->groupingSets || query->distinctClause || query->hasAggs ||
 		query->hasWindowFuncs || query->hasTargetSRFs || root->hasHavingQual ||

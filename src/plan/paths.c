@@ -56,9 +56,15 @@ needed_attnums(RelOptInfo *rel, List *local_clauses)
 }
 
 /*
- * Processes share the encoding of rows.  They do not share TiDB's reading, which
- * it spreads out itself, nor the bytes, which still pass through one Gather.
+ * For one row.  Processes share its encoding.  They do not share TiDB's reading,
+ * which it spreads out itself, nor the bytes, which still pass through one Gather.
  */
+Cost
+transfer_cost(int ncolumns, int width, double processes)
+{
+	return cpu_tuple_cost * ((ROW_TUPLES + COLUMN_TUPLES * ncolumns) / processes + BYTE_TUPLES * width);
+}
+
 void
 cost_scan(PlannerInfo *root, RelOptInfo *rel, Path *path, double read_rows,
 		  double fetched_rows, double processes)
@@ -69,8 +75,7 @@ cost_scan(PlannerInfo *root, RelOptInfo *rel, Path *path, double read_rows,
 	Cost		per_row;
 
 	cost_qual_eval(&local, info->local, root);
-	per_row = (cpu_tuple_cost * (ROW_TUPLES + COLUMN_TUPLES * ncolumns) + local.per_tuple) /
-		processes + cpu_tuple_cost * BYTE_TUPLES * rel->reltarget->width;
+	per_row = transfer_cost(ncolumns, rel->reltarget->width, processes) + local.per_tuple / processes;
 
 	path->startup_cost = cpu_tuple_cost * ROUND_TRIP_TUPLES + local.startup +
 		rel->reltarget->cost.startup;
@@ -287,8 +292,8 @@ tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *p
 		limit = lappend(limit, copyObjectImpl(root->parse->limitOffset));
 
 	return make_foreignscan(tlist, local, rel->relid, keys != NIL ? linitial(keys) : limit,
-							list_make4(needed_attnums(rel, local), makeString(lock_clause(root, rel)),
-									   limit != NIL ? info->sort_keys : NIL,
+							list_make5(needed_attnums(rel, local), makeString(lock_clause(root, rel)),
+									   limit != NIL ? info->sort_keys : NIL, obstacle_node(rel),
 									   keys != NIL ? lsecond(keys) : NIL),
 							NIL, pushed, outer_plan);
 }

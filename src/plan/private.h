@@ -14,9 +14,30 @@
 /* A query's fixed cost, in multiples of cpu_tuple_cost */
 #define ROUND_TRIP_TUPLES 5000
 
-/* In RelOptInfo.fdw_private */
+/* A relation of the planner's that the server can compute */
+typedef struct RemoteRel
+{
+	Query	   *query;			/* see QueryRequest */
+	TidbTable  *table;			/* any of its tables */
+	List	   *users;			/* that they are read as */
+	List	   *filter;			/* clauses that are left to PostgreSQL */
+	Cost		cost;			/* of the server's work */
+	bool		has_inner_order;	/* from a subquery, which the server would drop */
+	bool		is_repeatable;	/* would it give the same rows twice? */
+	bool		lacks_run_conditions;	/* which only a parent query can add */
+	bool		has_outputs;	/* is it known that its relation's can be written? */
+} RemoteRel;
+
+/*
+ * In RelOptInfo.fdw_private.  Joins, subqueries and upper relations have one too,
+ * with only its first three fields.
+ */
 typedef struct TidbRel
 {
+	RemoteRel  *remote;			/* see remote_rel() */
+	const char *obstacle;		/* what stays local above it, and why */
+	RelOptInfo *input;			/* of a last step that has no path of its own */
+
 	TidbTable  *table;
 	const TableDescription *description;
 	List	   *pushed;			/* RestrictInfos */
@@ -39,10 +60,42 @@ typedef struct KeyIndex
 /* paths.c */
 extern void cost_scan(PlannerInfo *root, RelOptInfo *rel, Path *path, double read_rows,
 					  double fetched_rows, double processes);
+extern Cost transfer_cost(int ncolumns, int width, double processes);
 extern double scan_read_rows(PlannerInfo *root, RelOptInfo *rel);
 
 /* estimate.c */
 extern bool can_push(RelOptInfo *rel, RestrictInfo *restriction);
+extern Const *estimate_operand(Expr *operand, void *root);
+
+/* remote_rel.c */
+extern TidbRel *tidb_rel(RelOptInfo *rel);
+extern RemoteRel *remote_rel(PlannerInfo *root, RelOptInfo *rel);
+extern void set_remote_rel(RelOptInfo *rel, RemoteRel *remote);
+extern RemoteRel *copy_remote_rel(const RemoteRel *remote);
+extern bool absorb_remote_rel(RemoteRel *remote, const RemoteRel *part);
+extern Query *query_of_entry(Index varno, RangeTblEntry *entry);
+extern const char *remote_obstacle(PlannerInfo *root, const RemoteRel *remote, List *outputs);
+extern const char *add_remote_clauses(PlannerInfo *root, RemoteRel *remote, List *clauses);
+extern void note_obstacle(RelOptInfo *rel, const char *step, const char *obstacle);
+extern Node *obstacle_node(RelOptInfo *rel);
+
+/* subqueries.c */
+extern Node *remote_expr(PlannerInfo *root, RemoteRel *remote, Node *expr);
+extern RemoteRel *nested_query(PlannerInfo *subroot);
+extern bool has_exec_params(Query *query);
+extern List *run_conditions(PlannerInfo *subroot, Index varno);
+extern RemoteRel *remote_subquery(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry);
+extern RemoteRel *remote_append(PlannerInfo *root, RelOptInfo *rel);
+extern RemoteRel *remote_set_operation(PlannerInfo *root);
+
+/* whole.c */
+extern void limit_remote_cost(RemoteRel *remote, RelOptInfo *rel);
+extern Path *make_whole_path(PlannerInfo *root, RelOptInfo *rel, RemoteRel *remote, Path *local, List *outputs,
+							 bool feeds_insert);
+extern const char *add_whole_path(PlannerInfo *root, RelOptInfo *rel, RemoteRel *remote, List *pathkeys);
+
+/* upper.c */
+extern void push_upper_step(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output);
 
 /* limit.c */
 extern bool limit_applies_to_scan(PlannerInfo *root, RelOptInfo *rel, List **sort_keys);

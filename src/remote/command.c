@@ -154,15 +154,14 @@ remote_send(RemoteTransaction *transaction, const char *sql, const StringInfoDat
 	raise_deferred_interrupt();
 }
 
-/* The number in "Rows matched: 5  Changed: 2  Warnings: 0" */
+/* A number in such text as "Rows matched: 5  Changed: 2  Warnings: 0" */
 static uint64
-matched_rows(MYSQL *mysql)
+reported_rows(MYSQL *mysql, const char *label)
 {
 	const char *info = mysql_info(mysql);
-	const char *label = info ? strstr(info, "Rows matched:") : NULL;
+	const char *found = info ? strstr(info, label) : NULL;
 
-	return label ? strtou64(label + strlen("Rows matched:"), NULL, 10) :
-		mysql_affected_rows(mysql);
+	return found ? strtou64(found + strlen(label), NULL, 10) : mysql_affected_rows(mysql);
 }
 
 /* Wait for the statement's outcome.  Return false if it is an error. */
@@ -180,8 +179,8 @@ remote_wait(RemoteTransaction *transaction, RemoteOutcome *outcome)
 	if (ok)
 		*outcome = (RemoteOutcome)
 	{
-		mysql_affected_rows(conn->mysql), matched_rows(conn->mysql),
-			mysql_insert_id(conn->mysql), mysql_warning_count(conn->mysql)
+		mysql_affected_rows(conn->mysql), reported_rows(conn->mysql, "Rows matched:"),
+			reported_rows(conn->mysql, "Records:"), mysql_insert_id(conn->mysql), mysql_warning_count(conn->mysql)
 	};
 	else
 		outcome->error = conn->error;

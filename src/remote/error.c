@@ -166,10 +166,10 @@ conn_fail(RemoteConn *conn, MYSQL_STMT *stmt)
 }
 
 /* The server's text, made safe for a message without raising a new error */
-static char *
-printable_message(const RemoteError *error)
+char *
+remote_to_message(const char *remote)
 {
-	char	   *text = pstrdup(error->message);
+	char	   *text = pstrdup(remote);
 	int			length = strlen(text);
 	int			valid = 0;
 
@@ -201,6 +201,35 @@ sqlerrcode_of(const RemoteError *error, const ErrorMapping *mapping)
 	return ERRCODE_FDW_ERROR;
 }
 
+/* Is it a failure of the connection or the transaction, or the work of an operator? */
+bool
+error_is_final(const RemoteError *error)
+{
+	int			category = ERRCODE_TO_CATEGORY(sqlerrcode_of(error, find_mapping(error->code)));
+
+	return error_is_disconnect(error) || category == ERRCODE_OPERATOR_INTERVENTION ||
+		category == ERRCODE_TRANSACTION_ROLLBACK || category == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+}
+
+/* A hint that could not be followed, say.  TiDB has no codes of their own for these. */
+bool
+remote_warning_is_about_plan(unsigned int code, const char *message)
+{
+	const unsigned int internal_error = 1815;
+
+	return code == internal_error ||
+		(code == ER_UNKNOWN_ERROR && (strstr(message, "plan") || strstr(message, "push") || strstr(message, "MPP") ||
+									  strstr(message, "tidb_opt_")));
+}
+
+/* Would an INSERT fail alike however its rows were sent? */
+bool
+remote_error_is_inevitable(const RemoteError *error)
+{
+	return error_is_final(error) || remote_failure(error) == FAILURE_TRANSACTION_TOO_LARGE ||
+		ERRCODE_TO_CATEGORY(sqlerrcode_of(error, find_mapping(error->code))) == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION;
+}
+
 RemoteFailure
 remote_failure(const RemoteError *error)
 {
@@ -223,11 +252,11 @@ remote_raise(const RemoteSession *session, const RemoteError *error, const char 
 				errcode(sqlerrcode_of(error, mapping)),
 				errmsg("lost connection to server \"%s\"",
 					   session->options.server_name),
-				errdetail_internal("%s", printable_message(error)),
+				errdetail_internal("%s", remote_to_message(error->message)),
 				hint && error->code != CR_SSL_CONNECTION_ERROR ? errhint("%s", hint) : 0);
 	ereport(ERROR,
 			errcode(sqlerrcode_of(error, mapping)),
-			errmsg_internal("%s", printable_message(error)),
+			errmsg_internal("%s", remote_to_message(error->message)),
 			errdetail("Server \"%s\" returned error %u.",
 					  session->options.server_name, error->code),
 			hint ? errhint("%s", hint) : 0);
@@ -244,7 +273,7 @@ raise_login_error(const RemoteSession *session, const RemoteHost *host,
 			errcode(mapping ? mapping->sqlerrcode :
 					ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
 			errmsg("could not connect to server \"%s\": %s",
-				   session->options.server_name, printable_message(error)),
+				   session->options.server_name, remote_to_message(error->message)),
 			remote_host_is_socket(host) ?
 			errdetail("The last attempt was on socket \"%s\".", host->name) :
 			errdetail("The last attempt was on host \"%s\", port %d.",

@@ -31,7 +31,8 @@ extern int	ma_pvio_register_callback(my_bool add,
 #define MAX_PACKET_SIZE (1024UL * 1024 * 1024)
 
 /* Every inherited setting that could change a result is pinned. */
-#define SQL_MODE "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO"
+#define LAX_SQL_MODE "NO_AUTO_VALUE_ON_ZERO"
+#define SQL_MODE "STRICT_ALL_TABLES," LAX_SQL_MODE
 #define SESSION_SETTINGS \
 	"SET NAMES utf8mb4 COLLATE utf8mb4_bin, autocommit = 1," \
 	" time_zone = '+00:00', sql_select_limit = 18446744073709551615"
@@ -262,6 +263,40 @@ conn_set_up(RemoteConn *conn)
 
 	conn->give_up_at = give_up_at;
 	return conn_query(conn, settings, NULL);
+}
+
+static bool
+relax_mode(RemoteConn *conn, void *arg)
+{
+	conn->is_lax = conn->may_be_lax = true;
+	return conn_query(conn, "SET sql_mode = '" LAX_SQL_MODE "'", NULL);
+}
+
+/* Until remote_end_lax(), which must follow even an error, bad values only draw warnings. */
+void
+remote_begin_lax(RemoteTransaction *transaction)
+{
+	RemoteError error;
+
+	if (!pool_run(transaction->session, (Route) {transaction}, relax_mode, NULL, &error))
+		remote_raise(transaction->session, &error, NULL);
+	raise_deferred_interrupt();
+}
+
+/* This raises no error.  The connection's next user does the work. */
+void
+remote_end_lax(RemoteTransaction *transaction)
+{
+	if (transaction->conn)
+		transaction->conn->may_be_lax = false;
+}
+
+bool
+conn_restore_mode(RemoteConn *conn)
+{
+	if (conn->is_lax && !conn->may_be_lax)
+		conn->is_lax = !conn_query(conn, "SET sql_mode = '" SQL_MODE "'", NULL);
+	return !conn->is_lax || conn->may_be_lax;
 }
 
 /* Close the connection without waiting.  The pool frees the struct later. */

@@ -286,7 +286,7 @@ pool_run(RemoteSession *session, Route route, ConnAction action, void *arg,
 
 		start = GetCurrentTimestamp();
 		if (conn_collect_reply(conn) && conn_use_snapshot(conn, route.snapshot) &&
-			conn_finish_rollback(conn) && !deferred_interrupt &&
+			conn_finish_rollback(conn) && conn_restore_mode(conn) && !deferred_interrupt &&
 			(route.database ? conn_run_in_database(conn, route.database, action, arg) :
 			 action(conn, arg)))
 			return conn;

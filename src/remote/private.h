@@ -58,6 +58,8 @@ typedef struct RemoteConn
 	RemoteTransaction *transaction; /* which has it to itself */
 	bool		locks_when_prepared;	/* does a cached plan hold off DDL? */
 	char		database[DATABASE_NAME_SIZE];	/* its default, or empty */
+	bool		is_lax;			/* is its sql_mode not strict? */
+	bool		may_be_lax;
 	bool		owes_reply;		/* to a command that nobody waited for */
 	dlist_head	statements;		/* prepared; the last used comes first */
 	int			nstatements;
@@ -152,7 +154,7 @@ struct RemoteStream
 	Snapshot	local;
 	bool		locks_rows;
 	bool		is_done_asking; /* its only query has begun */
-	const char *table;			/* that its reader watches, or NULL */
+	List	   *tables;			/* names that its reader watches */
 	WriteCallback before_write;
 	void	   *reader;
 	RemoteTransaction *transaction; /* if its reader has chosen one */
@@ -201,6 +203,7 @@ extern void pool_init(void);
 /* login.c */
 extern bool conn_login(RemoteConn *conn);
 extern bool conn_set_up(RemoteConn *conn);
+extern bool conn_restore_mode(RemoteConn *conn);
 extern void conn_close(RemoteConn *conn);
 extern void login_init(void);
 
@@ -283,6 +286,7 @@ extern bool conn_fail(RemoteConn *conn, MYSQL_STMT *stmt);
 extern bool conn_fail_with(RemoteConn *conn, unsigned int code,
 						   const char *message);
 extern bool error_is_disconnect(const RemoteError *error);
+extern bool error_is_final(const RemoteError *error);
 pg_noreturn extern void raise_login_error(const RemoteSession *session,
 										  const RemoteHost *host,
 										  const RemoteError *error);

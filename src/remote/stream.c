@@ -144,9 +144,9 @@ remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot)
 }
 
 void
-remote_stream_watch(RemoteStream *stream, const char *table, WriteCallback callback, void *reader)
+remote_stream_watch(RemoteStream *stream, List *tables, WriteCallback callback, void *reader)
 {
-	stream->table = table;
+	stream->tables = tables;
 	stream->before_write = callback;
 	stream->reader = reader;
 }
@@ -155,7 +155,12 @@ remote_stream_watch(RemoteStream *stream, const char *table, WriteCallback callb
 static bool
 may_read(const RemoteStream *stream, const char *table)
 {
-	return stream->table[0] == '(' || strcmp(stream->table, table) == 0;
+	ListCell   *cell;
+
+	foreach(cell, stream->tables)
+		if (((char *) lfirst(cell))[0] == '(' || strcmp(lfirst(cell), table) == 0)
+			return true;
+	return false;
 }
 
 /*
@@ -172,7 +177,7 @@ remote_announce_write(RemoteTransaction *transaction, const char *table)
 	{
 		RemoteStream *stream = dlist_container(RemoteStream, node, iter.cur);
 
-		if (stream->snapshot->session != session || !stream->table || stream->is_done_asking)
+		if (stream->snapshot->session != session || stream->tables == NIL || stream->is_done_asking)
 			continue;
 		if (transaction != session->transaction)
 			(void) snapshot_route(stream->snapshot, false);
@@ -386,6 +391,24 @@ stream_spill(RemoteStream *stream)
 	PG_END_TRY();
 	detach_conn(stream);
 	raise_deferred_interrupt();
+}
+
+/* Receive the whole result now.  Return false if it ends in a failure. */
+bool
+remote_stream_store(RemoteStream *stream)
+{
+	if (stream->conn)
+		stream_spill(stream);
+	return stream->error.code == 0;
+}
+
+/* The server's words for why the query failed.  If no other could do better, raise them. */
+const char *
+remote_stream_failure(RemoteStream *stream)
+{
+	if (error_is_final(&stream->error))
+		remote_stream_raise(stream);
+	return remote_to_message(stream->error.message);
 }
 
 /* End the stream's result in an error, as its transaction is no more. */

@@ -15,10 +15,72 @@
 #include "private.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(tidb_fdw_splits);
+
+static bool explain_remote_setting = false;
+
+void
+explain_init(void)
+{
+	DefineCustomBoolVariable("tidb_fdw.explain_remote", "Shows the remote server's own plans in EXPLAIN VERBOSE.",
+							 NULL, &explain_remote_setting, false, PGC_USERSET, 0, NULL, NULL, NULL);
+}
+
+bool
+wants_remote_plans(const ExplainState *es)
+{
+	return es->verbose && explain_remote_setting;
+}
+
+/* The answer to a remote EXPLAIN, unless it was refused */
+void
+explain_remote_plan(const RemoteResult *plan, ExplainState *es)
+{
+	List	   *lines = NIL;
+	ListCell   *cell;
+
+	foreach(cell, plan ? plan->rows : NIL)
+	{
+		StringInfoData line;
+
+		initStringInfo(&line);
+		for (int i = 0; i < plan->ncolumns; i++)
+		{
+			const char *value = ((char **) lfirst(cell))[i];
+
+			if (value && value[0])
+				appendStringInfo(&line, "%s%s", line.len > 0 ? "  " : "", value);
+		}
+		lines = lappend(lines, remote_to_message(line.data));
+	}
+
+	if (es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyList("Remote Plan", lines, es);
+	else
+		foreach(cell, lines)
+			ExplainPropertyText("Remote Plan", lfirst(cell), es);
+}
+
+/* The server refuses to explain SQL with values that are not known yet. */
+void
+explain_remote_query(const TidbTable *table, const char *sql, const char *database, ExplainState *es)
+{
+	ExplainPropertyText("Remote SQL", remote_to_local(sql), es);
+	if (wants_remote_plans(es))
+		explain_remote_plan(remote_query_using(table->session, table->past, database,
+											   psprintf("EXPLAIN %s", sql), false), es);
+}
+
+void
+explain_obstacle(Node *obstacle, ExplainState *es)
+{
+	if (es->verbose && strVal(obstacle)[0] != '\0')
+		ExplainPropertyText("Kept Local", strVal(obstacle), es);
+}
 
 void
 tidbExplainForeignScan(ForeignScanState *node, ExplainState *es)
@@ -37,7 +99,8 @@ tidbExplainForeignScan(ForeignScanState *node, ExplainState *es)
 		write_scan_query(&unstarted, NULL);
 		scan->query = unstarted.query;
 	}
-	ExplainPropertyText("Remote SQL", remote_to_local(scan_query_text(scan->query, scan->table)), es);
+	explain_remote_query(scan->table, scan_query_text(scan->query, scan->table), scan->table->database, es);
+	explain_obstacle(list_nth(scan->plan->fdw_private, SCAN_PRIVATE_OBSTACLE), es);
 
 	if (!scan->stream && scan->plan->scan.plan.parallel_aware)
 		scan->splits = split_scan(scan, NULL, max_parallel_workers_per_gather + 1);

@@ -55,13 +55,13 @@ reaches_once(const Plan *plan, const Plan *scan)
 }
 
 bool
-scan_runs_once(ForeignScanState *node)
+scan_runs_once(PlanState *node)
 {
-	EState	   *estate = node->ss.ps.state;
+	EState	   *estate = node->state;
 	PlannedStmt *statement = estate->es_plannedstmt;
 
 	/* invalItems lists users' functions, any of which might read the server. */
 	return statement->invalItems == NIL &&
 		!(estate->es_top_eflags & EXEC_FLAG_REWIND) &&
-		reaches_once(statement->planTree, node->ss.ps.plan);
+		reaches_once(statement->planTree, node->plan);
 }

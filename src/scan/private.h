@@ -19,6 +19,13 @@ typedef struct ScanCounters
 	uint64		bytes;
 } ScanCounters;
 
+/* What computes a node's operands */
+typedef struct Operands
+{
+	PlanState  *node;
+	List	   *compiled;
+} Operands;
+
 typedef struct SharedScan SharedScan;
 typedef struct JoinKeys JoinKeys;
 
@@ -30,7 +37,7 @@ typedef struct TidbScan
 	RemoteStream *stream;		/* NULL if the plan is only explained */
 	TupleTableSlot *slot;
 	ScanTarget *target;			/* if its rows are to be changed */
-	List	   *operands;		/* query.c's compiled expressions */
+	Operands	operands;
 
 	/* The query for this pass's operands; NULL until it is written */
 	MemoryContext query_context;
@@ -84,8 +91,19 @@ extern Expr *keys_condition(const JoinKeys *keys, bool with_values);
 extern ItemPointerData remember_row_key(TidbScan *scan, const RemoteRow *row);
 extern void forget_row_keys(ScanTarget *target);
 
+/* operands.c */
+extern Const *evaluate_operand(Expr *operand, void *operands);
+extern bool needs_other_nodes(Node *node, void *arg);
+
+/* explain.c */
+extern void explain_remote_query(const TidbTable *table, const char *sql, const char *database, ExplainState *es);
+extern void explain_obstacle(Node *obstacle, ExplainState *es);
+
+/* scan.c */
+pg_noreturn extern void raise_overtaken(const char *table_name);
+
 /* once.c */
-extern bool scan_runs_once(ForeignScanState *node);
+extern bool scan_runs_once(PlanState *node);
 
 /* parallel.c */
 extern const char *claim_shared_range(TidbScan *scan);

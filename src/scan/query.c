@@ -11,12 +11,8 @@
 #include "access/sysattr.h"
 #include "common/int.h"
 #include "executor/executor.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "private.h"
-#include "utils/datum.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 /* Above this many rows, the right remote plan is worth the time to find it. */
@@ -49,47 +45,11 @@ scan_read_attnums(ForeignScanState *node)
 						  scan_attnums(node->ss.ss_currentRelation, used));
 }
 
-static ExprState *
-compiled_operand(TidbScan *scan, Expr *operand)
-{
-	MemoryContext old;
-	ListCell   *cell;
-
-	foreach(cell, scan->operands)
-		if (((ExprState *) lfirst(cell))->expr == operand)
-			return lfirst(cell);
-
-	/* With no parent it is not handed to JIT, which one value cannot repay. */
-	old = MemoryContextSwitchTo(scan->node->ss.ps.state->es_query_cxt);
-	scan->operands = lappend(scan->operands,
-							 ExecInitExprWithParams(operand,
-													scan->node->ss.ps.state->es_param_list_info));
-	MemoryContextSwitchTo(old);
-	return llast(scan->operands);
-}
-
-static Const *
-evaluate_operand(Expr *operand, void *arg)
-{
-	TidbScan   *scan = arg;
-	Oid			type = exprType((Node *) operand);
-	int16		length;
-	bool		by_value;
-	bool		isnull;
-	Datum		value = ExecEvalExprSwitchContext(compiled_operand(scan, operand),
-												  scan->node->ss.ps.ps_ExprContext, &isnull);
-
-	/* The query outlives the memory of the current row. */
-	get_typlenbyval(type, &length, &by_value);
-	return makeConst(type, -1, InvalidOid, length,
-					 isnull ? 0 : datumCopy(value, by_value, length), isnull, by_value);
-}
-
 static Deparser
 make_deparser(TidbScan *scan, const TableDescription *description)
 {
 	return (Deparser) {scan->table, description, scan->plan->scan.scanrelid,
-	scan->stream ? evaluate_operand : NULL, scan};
+	scan->stream ? evaluate_operand : NULL, &scan->operands};
 }
 
 /* For writing SQL with the values that the scan's operands now have */
@@ -123,7 +83,7 @@ rows_wanted(TidbScan *scan)
 		Const	   *count = lfirst(cell);
 
 		if (!IsA(count, Const))
-			count = scan->stream ? evaluate_operand(lfirst(cell), scan) : NULL;
+			count = scan->stream ? evaluate_operand(lfirst(cell), &scan->operands) : NULL;
 		if (!count || count->constisnull || DatumGetInt64(count->constvalue) < 0 ||
 			pg_add_s64_overflow(total, DatumGetInt64(count->constvalue), &total))
 			return -1;

@@ -25,6 +25,7 @@ tidbBeginForeignScan(ForeignScanState *node, int eflags)
 
 	node->fdw_state = scan;
 	scan->node = node;
+	scan->operands.node = &node->ss.ps;
 	scan->plan = plan;
 	scan->table = tidb_table(RelationGetRelid(node->ss.ss_currentRelation),
 							 scan_check_as_user(plan, exec_rt_fetch(plan->scan.scanrelid, estate)));
@@ -47,7 +48,7 @@ tidbBeginForeignScan(ForeignScanState *node, int eflags)
 	scan->slot = ExecInitExtraTupleSlot(estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
 										&TTSOpsVirtual);
 	scan->stream = remote_stream_open(scan->table->session, estate->es_snapshot);
-	remote_stream_watch(scan->stream, scan->table->name, read_before_write, scan);
+	remote_stream_watch(scan->stream, list_make1(scan->table->name), read_before_write, scan);
 }
 
 static void
@@ -73,18 +74,23 @@ prepare_decoder(TidbScan *scan)
 	MemoryContextSwitchTo(old);
 }
 
+void
+raise_overtaken(const char *table_name)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot read foreign table \"%s\" again as it was when the query began", table_name),
+			errdetail("The same transaction has changed the table since."),
+			errhint("Read the table in a MATERIALIZED WITH query, or into a temporary table."));
+}
+
 static void
 start_range(TidbScan *scan, const char *range)
 {
 	TableDescription *fresh = NULL;
 
 	if (scan->is_overtaken)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot read foreign table \"%s\" again as it was when the query began",
-					   RelationGetRelationName(scan->node->ss.ss_currentRelation)),
-				errdetail("The same transaction has changed the table since."),
-				errhint("Read the table in a MATERIALIZED WITH query, or into a temporary table."));
+		raise_overtaken(RelationGetRelationName(scan->node->ss.ss_currentRelation));
 	if (!scan->query)
 		write_scan_query(scan, NULL);
 	if (scan->query->lock)
@@ -97,7 +103,7 @@ start_range(TidbScan *scan, const char *range)
 												 scan->shared ? scan->splits.source : SPLIT_NONE,
 												 range);
 		bool		only_query = !scan->shared && !(scan->keys && keys_remain(scan->keys)) &&
-			scan_runs_once(scan->node);
+			scan_runs_once(&scan->node->ss.ps);
 		RemoteColumn *changed = NULL;
 
 		if (remote_stream_start(scan->stream, &query, only_query))
@@ -120,14 +126,6 @@ start_range(TidbScan *scan, const char *range)
 	scan->counters.ranges++;
 	if (scan->keys)
 		scan->keys_sent += keys_in_batch(scan->keys);
-}
-
-static bool
-needs_other_nodes(Node *node, void *arg)
-{
-	if (node && IsA(node, Param))
-		return ((Param *) node)->paramkind == PARAM_EXEC;
-	return node && expression_tree_walker(node, needs_other_nodes, arg);
 }
 
 /* Locks are on the latest rows, and a writer knows its own by their keys. */

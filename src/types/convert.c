@@ -78,7 +78,9 @@ raise_misfit(const RowDecoder *decoder, const ColumnDecoder *column,
 			errcode(sqlerrcode),
 			errmsg("value %s in column \"%s\" of foreign table \"%s\" does not fit type %s",
 				   text ? psprintf("\"%s\"", shown_value(text->data, text->len)) : "NULL",
-				   NameStr(attribute->attname), decoder->target.table_name,
+				   NameStr(attribute->attname),
+				   decoder->target.table_name ? decoder->target.table_name :
+				   (char *) list_nth(decoder->target.table_names, column->index),
 				   format_type_with_typemod(attribute->atttypid, attribute->atttypmod)),
 			errdetail_internal("%s", cause),
 			errhint("%s", hint));

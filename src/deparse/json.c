@@ -1,0 +1,121 @@
+/*-------------------------------------------------------------------------
+ *
+ * json.c
+ *	  The text of a field in a jsonb column.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "private.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+
+/* A path into a column */
+typedef struct JsonPath
+{
+	const char *column;
+	StringInfoData steps;
+	List	   *array_tests;	/* TiDB takes any other value for an array of one */
+} JsonPath;
+
+static char *
+extract_sql(const JsonPath *path)
+{
+	return psprintf("JSON_EXTRACT(%s, %s)", path->column, remote_quote_text(path->steps.data, path->steps.len));
+}
+
+/* In a path of several steps, a key that could be a number may be an index. */
+static bool
+add_key(JsonPath *path, Datum key, bool may_be_index)
+{
+	const char *name = remote_from_local(TextDatumGetCString(key));
+
+	for (const char *c = name; *c; c++)
+		if ((unsigned char) *c < ' ' || strchr("\"\\*", *c))
+			return false;
+	if (name[0] == '\0' || (may_be_index && strchr(" +-0123456789", name[0])))
+		return false;
+	appendStringInfo(&path->steps, ".\"%s\"", name);
+	return true;
+}
+
+static bool
+add_steps(Deparser *deparser, JsonPath *path, Expr *step)
+{
+	Const	   *value = is_operand(step, deparser->varno) ? operand_value(deparser, step) : NULL;
+	ArrayIterator keys;
+	Datum		key;
+	bool		isnull;
+
+	if (!value || value->constisnull)
+		return false;
+	if (value->consttype == TEXTOID)
+		return add_key(path, value->constvalue, false);
+	if (value->consttype == INT4OID)
+	{
+		path->array_tests = lappend(path->array_tests, psprintf("JSON_TYPE(%s) = 'ARRAY'", extract_sql(path)));
+		appendStringInfo(&path->steps, "[%d]", DatumGetInt32(value->constvalue));
+		return DatumGetInt32(value->constvalue) >= 0;
+	}
+	if (value->consttype != TEXTARRAYOID)
+		return false;
+
+	keys = array_create_iterator(DatumGetArrayTypeP(value->constvalue), 0, NULL);
+	while (array_iterate(keys, &key, &isnull))
+		if (isnull || !add_key(path, key, true))
+			return false;
+	return true;
+}
+
+/* Follow ->, and #>, back to a column. */
+static bool
+read_path(Deparser *deparser, JsonPath *path, List *args)
+{
+	OpExpr	   *container = linitial(args);
+
+	if (IsA(container, OpExpr) &&
+		(container->opfuncid == F_JSONB_OBJECT_FIELD || container->opfuncid == F_JSONB_ARRAY_ELEMENT ||
+		 container->opfuncid == F_JSONB_EXTRACT_PATH))
+	{
+		if (!read_path(deparser, path, container->args))
+			return false;
+	}
+	else
+	{
+		Term	   *column = write_expr(deparser, (Expr *) container, false);
+
+		if (!column || !column->column || column->column->field.type != REMOTE_JSON)
+			return false;
+		path->column = column->sql;
+	}
+	return add_steps(deparser, path, lsecond(args));
+}
+
+/* Containers, and floats with an exponent, are printed otherwise by PostgreSQL. */
+Term *
+write_json_text(Deparser *deparser, const Call *call)
+{
+	JsonPath	path = {0};
+	const char *type;
+	const char *text;
+
+	initStringInfo(&path.steps);
+	appendStringInfoChar(&path.steps, '$');
+	if (!read_path(deparser, &path, call->exprs))
+		return NULL;
+
+	type = psprintf("JSON_TYPE(%s)", extract_sql(&path));
+	text = psprintf("JSON_UNQUOTE(%s)", extract_sql(&path));
+	return guarded(deparser,
+				   make_term(KIND_TEXT, TEXTOID,
+							 psprintf("IF(%s, %s, NULL)",
+									  join_sql(lappend(path.array_tests, psprintf("%s <> 'NULL'", type)), " AND "),
+									  text)),
+				   psprintf("CASE %s WHEN 'STRING' THEN 0 WHEN 'INTEGER' THEN 0 WHEN 'UNSIGNED INTEGER' THEN 0 "
+							"WHEN 'BOOLEAN' THEN 0 WHEN 'NULL' THEN 0 WHEN 'DOUBLE' THEN LOCATE('e', %s) > 0 "
+							"ELSE %s IS NOT NULL END", type, text, type));
+}
