@@ -24,3 +24,17 @@ REFRESH MATERIALIZED VIEW orders;
 SELECT c.country, count(*) AS orders, round(sum(quantity * unit_price * (1 - discount))) AS revenue
 FROM orders AS o JOIN shop.customers AS c ON c.id = o.customer_id
 GROUP BY c.country ORDER BY revenue DESC;
+
+-- On TiDB, a rollup is one remote statement: no row passes through PostgreSQL.
+\timing on
+INSERT INTO shop.daily_sales
+SELECT o.placed_at::date, c.country, count(*), sum(quantity * unit_price * (1 - discount))
+FROM shop.orders AS o JOIN shop.customers AS c ON c.id = o.customer_id
+GROUP BY 1, 2;
+
+EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF)
+INSERT INTO shop.monthly_report
+SELECT date_trunc('month', day::timestamp), sum(orders), sum(revenue) FROM shop.daily_sales GROUP BY 1;
+\timing off
+
+SELECT to_char(month, 'Mon YYYY') AS period, orders, revenue FROM shop.monthly_report ORDER BY month;

@@ -22,6 +22,20 @@ CREATE TABLE orders (
     note        TEXT
 ) COMMENT 'One row for each product ordered';
 
+CREATE TABLE daily_sales (
+    day     DATE,
+    country CHAR(2),
+    orders  INT NOT NULL,
+    revenue DECIMAL(14, 2) NOT NULL,
+    PRIMARY KEY (day, country)
+);
+
+CREATE TABLE monthly_report (
+    month   DATE PRIMARY KEY,
+    orders  INT NOT NULL,
+    revenue DECIMAL(16, 2) NOT NULL
+);
+
 CREATE TABLE digits (d INT PRIMARY KEY);
 INSERT INTO digits VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9);
 CREATE VIEW numbers AS
