@@ -22,8 +22,9 @@ make_sort_key(PlannerInfo *root, RelOptInfo *rel, SortGroupClause *clause)
 	if (!IsA(var, Var) || var->varno != rel->relid || var->varlevelsup != 0 ||
 		!read_sort_direction(clause, var->vartype, &descending))
 		return NIL;
-	return list_make3(copyObjectImpl(var), makeBoolean(descending),
-					  makeBoolean(clause->nulls_first));
+	var = copyObjectImpl(var);
+	var->varcollid = exprCollation(key);
+	return list_make3(var, makeBoolean(descending), makeBoolean(clause->nulls_first));
 }
 
 /*
