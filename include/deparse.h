@@ -72,6 +72,7 @@ typedef struct WrittenQuery
 {
 	const char *obstacle;		/* if it is set, nothing else is */
 	RemoteQuery remote;
+	char	   *text;			/* the same, as a user could run it */
 	bool		may_fail;
 	List	   *tables;			/* of TidbTable */
 

@@ -153,19 +153,19 @@ deparse_query(const QueryRequest *request, List *wanted)
 		written.finished = (List *) finish((Node *) wanted, &finisher);
 	if (select && !finisher.has_failed && close_select(&deparser))
 	{
-		/* A plan that TiDB has cached under tidb_snapshot can miss our own writes. */
-		if (writes_for_tidb(&deparser) && remote_has_writes(request->table->session))
-			select->hints = list_make1("IGNORE_PLAN_CACHE()");
 		select->outputs = list_concat(select->outputs, statement->witnesses);
-		written.remote.sql = sql_with_literals(select_sql(select), deparser.params);
+		written.text = sql_with_literals(select_sql(select), deparser.params);
 	}
-	written.obstacle = statement_obstacle(&deparser, written.remote.sql);
+	written.obstacle = statement_obstacle(&deparser, written.text);
 	if (select && list_length(select->outputs) > MaxTupleAttributeNumber)
 		written.obstacle = "too many columns";
 	if (written.obstacle || !select)
 		return written;
 
-	written.remote = sql_with_placeholders(written.remote.sql, NIL);
+	/* The plan for other values, or for another snapshot, may be slow or even wrong. */
+	if (writes_for_tidb(&deparser))
+		select->hints = list_make1("IGNORE_PLAN_CACHE()");
+	written.remote = sql_with_placeholders(select_sql(select), deparser.params);
 	written.remote.ncolumns = Max(list_length(select->outputs), 1);
 	written.may_fail = deparser.may_fail;
 	written.expected = statement->witnessed;

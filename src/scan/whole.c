@@ -371,7 +371,7 @@ explain_whole(CustomScanState *node, List *ancestors, ExplainState *es)
 	const char *reason = whole->target ? whole->target->obstacle : NULL;
 
 	/* If no query was run, the values of parameters may never have been set. */
-	if (!boolVal(list_nth(whole->plan, WHOLE_PRIVATE_FEEDS_INSERT)) && !whole->written.remote.sql)
+	if (!boolVal(list_nth(whole->plan, WHOLE_PRIVATE_FEEDS_INSERT)) && !whole->written.text)
 	{
 		int			eflags = whole->eflags;
 
@@ -382,8 +382,8 @@ explain_whole(CustomScanState *node, List *ancestors, ExplainState *es)
 	if (reason && (whole->eflags & EXEC_FLAG_EXPLAIN_ONLY))
 		start_local_plan(whole, reason);
 
-	if (whole->written.remote.sql)
-		explain_remote_query(whole->table, whole->written.remote.sql, whole->written.remote.database, es);
+	if (whole->written.text)
+		explain_remote_query(whole->table, whole->written.text, whole->written.remote.database, es);
 	if (whole->local_reason)
 		ExplainPropertyText("Ran Locally", whole->local_reason, es);
 	explain_obstacle(list_nth(whole->plan, WHOLE_PRIVATE_OBSTACLE), es);
