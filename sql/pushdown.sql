@@ -20,11 +20,11 @@ SELECT sent('SELECT amount FROM t');
 SELECT sent('SELECT 1 FROM t');
 SELECT sent('SELECT t FROM t');
 SELECT sent($$SELECT id FROM t WHERE amount * 2 > 1 OR day < '2024-01-02'$$);
-SELECT sent('SELECT id FROM t WHERE id IN (1, 3) AND abs(amount) < 1');
+SELECT sent('SELECT id FROM t WHERE id IN (1, 3) AND ln(amount) < 0');
 
 -- A limit goes only where no local filter follows.
 SELECT sent('SELECT id FROM t WHERE id > 0 LIMIT 1 OFFSET 1');
-SELECT sent('SELECT id FROM t WHERE abs(id) > 2 LIMIT 1');
+SELECT sent('SELECT id FROM t WHERE id # 1 = 2 LIMIT 1');
 
 -- A generic plan keeps its filter local for a value that the server cannot take.
 SET plan_cache_mode = force_generic_plan;

@@ -42,8 +42,8 @@ SELECT * FROM try($$at = timestamptz '2024-03-10 07:30 +00'$$);
 SELECT * FROM try($$id = length(current_setting('TimeZone')) / 8$$);
 
 -- What TiDB cannot do exactly stays local.
-SELECT * FROM try('u / 2 = 2.5');
+SELECT * FROM try('sqrt(u) > 2 AND u < 10');
 SELECT * FROM try($$u < 'NaN'$$);
 SELECT * FROM try($$at < 'infinity'$$);
-SELECT * FROM try($$lower(s) = 'a' AND id > 1$$);
+SELECT * FROM try($$s ~* '^a$' AND id > 1$$);
 SELECT * FROM try('id > random() + 3');

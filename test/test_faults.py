@@ -21,7 +21,7 @@ from test_splits import plan_nodes, prefer_parallel
 PROMPT_SECONDS = 3
 TIMEOUT_SECONDS = 0.5
 SLOW = "SELECT * FROM slow"
-STREAM = "SELECT count(id) FROM endless"
+STREAM = "SELECT count(id # 0) FROM endless"
 
 
 class Scene:
@@ -129,7 +129,7 @@ def test_interrupt_stops_the_query(request, interrupt, transport, statement):
 @pytest.mark.parametrize("view", ["slow", "endless"])
 def test_interrupt_stops_the_queries_of_all_workers(scene, interrupt, view):
     prefer_parallel(scene.db)
-    statement = f"SELECT count(id) FROM ({' UNION ALL '.join([f'TABLE {view}'] * 3)}) t"
+    statement = f"SELECT count(id # 0) FROM ({' UNION ALL '.join([f'TABLE {view}'] * 3)}) t"
     assert plan_nodes(scene.db, statement, "Gather", analyze=False)
     interrupt(scene, statement, lambda: len(scene.queries()) == 3)
     scene.wait_until_idle()
@@ -203,7 +203,7 @@ def test_limit_abandons_a_big_stream(scene, begin):
 
 def test_a_local_error_abandons_a_big_stream(scene):
     """Its clean-up has to wait for the server, while PostgreSQL is releasing resources."""
-    failing = "count(1 / (id * 0)) FROM endless"
+    failing = "count(1 / (id & 0)) FROM endless"
     scene.db.sql(f"DO 'BEGIN PERFORM {failing}; EXCEPTION WHEN division_by_zero THEN END'")
     scene.wait_until_idle()
     with pytest.raises(errors.DivisionByZero):

@@ -5,6 +5,7 @@ FILTER_SEED chooses other data and clauses, and FILTER_SHAPES how many for each 
 
 import os
 import random
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -355,7 +356,8 @@ def failed_in_local_arithmetic(outcome):
 
 
 def remote_query(plan):
-    return plan.partition("Remote SQL: ")[2].rpartition("Split Source")[0].strip()
+    return re.split(r"\n *(?:Split Source|Remote Queries|Kept Local): ",
+                    plan.partition("Remote SQL: ")[2])[0].strip()
 
 
 def compare(db, table, columns, shapes, tally):

@@ -91,8 +91,8 @@ def test_random_keys_with_a_filter(hostile, twins):
     ("ORDER BY id LIMIT ALL OFFSET 5", "`t`"),
     ("ORDER BY id LIMIT 9223372036854775807 OFFSET 5", "`t`"),
     ("ORDER BY id LIMIT 1000000", "`t`"),
-    ("ORDER BY -id LIMIT 3", "`t`"),
-    ("WHERE id::text LIKE '%5' ORDER BY id LIMIT 2", "`t`"),
+    ("ORDER BY ~id LIMIT 3", "`t`"),
+    ("WHERE id::text ~ '5$' ORDER BY id LIMIT 2", "`t`"),
     # The filter fails to be written only once its value is known.
     ("WHERE v < (SELECT 'NaN'::numeric) ORDER BY id DESC LIMIT 3", "`t`"),
 ])

@@ -195,7 +195,7 @@ def test_a_view_reads_through_its_owners_mapping(db, role, parallel):
     db.sql(f"CREATE VIEW owned AS TABLE accounts; ALTER VIEW owned OWNER TO {role};"
            " CREATE VIEW invoked WITH (security_invoker) AS TABLE accounts;"
            f" GRANT SELECT ON accounts, owned, invoked TO {reader}")
-    statement = "SELECT sum(amount) FROM owned WHERE amount > 0"
+    statement = "SELECT sum(amount # 0) FROM owned WHERE amount > 0"
     if parallel:
         prefer_parallel(db)
         db.sql("SET parallel_leader_participation = off")

@@ -18,7 +18,8 @@ from test_splits import insert, parallel_scan, plan_nodes, prefer_parallel, spli
 
 ROWS = 2000
 IDS = [(n,) for n in range(ROWS)]
-TOTAL = "SELECT sum(amount) FROM accounts"
+# The XOR changes nothing, but it keeps the sum local, so that the rows are scanned.
+TOTAL = "SELECT sum(amount # 0) FROM accounts"
 COM_STMT_PREPARE = b"\x16"
 
 
@@ -79,7 +80,7 @@ def assert_total_holds(db, scans):
     with transfers(db) as wait_for_transfer:
         for _ in range(scans):
             wait_for_transfer()
-            [(total, half)] = db.sql("SELECT sum(amount), sum(amount) FILTER (WHERE id < 1000)"
+            [(total, half)] = db.sql("SELECT sum(amount # 0), sum(amount) FILTER (WHERE id < 1000)"
                                      " FROM accounts")
             assert total == ROWS
             halves.add(half)
@@ -100,7 +101,8 @@ def test_without_a_safe_point_one_connection_reads_everything(extra_server, db_o
     [gather] = plan_nodes(db, TOTAL, "Gather")
     assert gather["Workers Launched"] == 0
     assert_total_holds(db, 5)
-    assert db.value("SELECT count(*) FROM (TABLE accounts UNION ALL TABLE accounts) t") == 2 * ROWS
+    twice = TOTAL.replace("accounts", "(TABLE accounts UNION ALL TABLE accounts) t")
+    assert db.value(twice) == 2 * ROWS
 
     db.sql("BEGIN ISOLATION LEVEL REPEATABLE READ")
     assert db.value(TOTAL) == ROWS

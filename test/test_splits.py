@@ -339,8 +339,8 @@ def test_prototype_doubles_no_rows(prototype, options):
     # The children of an Append are split even where an index would serve.
     db.sql("CREATE VIEW twice AS SELECT * FROM t UNION ALL SELECT * FROM t")
     db.sql("SET enable_parallel_append = off")
-    for statement in ["SELECT count(*) FROM {}", "SELECT n FROM {}", "SELECT max(a) FROM {}",
-                      "SELECT a FROM {} ORDER BY a", "SELECT n FROM {} WHERE n > 5",
+    for statement in ["SELECT 1 FROM {}", "SELECT n FROM {}", "SELECT max(a # 0) FROM {}",
+                      "SELECT a FROM {} ORDER BY a # 0", "SELECT n FROM {} WHERE n > 5",
                       "SELECT a FROM {} WHERE n IN (7, 250)", "SELECT n FROM {} WHERE n = 7",
                       "SELECT n FROM {} WHERE (a = 7 AND b = 7) OR (a = 250 AND b = 250)"]:
         expected = db.sql(statement.format("(TABLE copy UNION ALL TABLE copy) c"))

@@ -140,14 +140,14 @@ def test_a_cached_parallel_plan_sees_own_writes(db, level):
     db.remote_sql("INSERT INTO t VALUES " + ", ".join(map(str, pairs(2000)[3:])))
     split_regions(db, "t", [500, 1000, 1500])
     prefer_parallel(db)
-    db.sql("PREPARE total AS SELECT count(v) FROM t")
+    db.sql("PREPARE total AS SELECT count(v # 0) FROM t")
     parallel_scan(db, "EXECUTE total")
     db.sql(f"BEGIN ISOLATION LEVEL {level}")
     assert db.value("EXECUTE total") == 2000
     db.sql("DELETE FROM t WHERE id % 2 = 0")
     assert db.value("EXECUTE total") == 1000
     db.sql("SET parallel_leader_participation = off")
-    assert db.value("EXECUTE total") == db.value("SELECT count(v) FROM t") == 1000
+    assert db.value("EXECUTE total") == db.value("SELECT count(v # 0) FROM t") == 1000
     db.sql("ROLLBACK")
     assert db.value("EXECUTE total") == 2000
 
