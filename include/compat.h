@@ -144,4 +144,8 @@ window_run_conditions(Query *query, WindowFunc *function, Expr *value)
 #define collation_is_c(collation) lc_collate_is_c(collation)
 #endif
 
+#if PG_VERSION_NUM < 170000
+#define WaitEventExtensionNew(name) ((void) (name), PG_WAIT_EXTENSION)
+#endif
+
 #endif							/* TIDB_FDW_COMPAT_H */

@@ -122,6 +122,7 @@ typedef struct ScanQuery
 	int64		limit;			/* or -1 */
 	const char *lock;			/* a FOR UPDATE clause, or NULL */
 	bool		plan_anew;		/* is a plan for other values a bad risk? */
+	bool		is_big;			/* should other clients' queries go first? */
 } ScanQuery;
 
 /*

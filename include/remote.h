@@ -13,6 +13,7 @@
 #include "compat.h"
 #include "foreign/foreign.h"
 #include "lib/stringinfo.h"
+#include "monitor.h"
 #include "nodes/pg_list.h"
 #include "utils/snapshot.h"
 
@@ -38,6 +39,7 @@ typedef struct RemoteHost
 
 typedef struct RemoteOptions
 {
+	Oid			server;
 	char	   *server_name;	/* for messages; in the database's encoding */
 	List	   *hosts;			/* of RemoteHost */
 	char	   *username;
@@ -49,6 +51,8 @@ typedef struct RemoteOptions
 	char	   *sslkey;
 	int			connect_timeout;	/* seconds, or 0 for none */
 	bool		use_snapshots;
+	char	   *resource_group; /* or NULL */
+	char	   *replica_read;	/* or NULL */
 } RemoteOptions;
 
 /* What differs between the servers that speak the protocol */

@@ -23,6 +23,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(tidb_fdw_validator);
 void
 _PG_init(void)
 {
+	monitor_init();
 	remote_init();
 	options_init();
 	describe_init();

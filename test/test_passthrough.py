@@ -323,7 +323,8 @@ def test_cancel_stops_the_remote_statement(db, call):
         call(db, text)
     assert time.monotonic() - start < 10
     wait_until(lambda: not db.remote_sql(
-        "SELECT 1 FROM information_schema.processlist WHERE info = %s", [text]), "the kill")
+        "SELECT 1 FROM information_schema.processlist WHERE info = %s",
+        [f"/* tidb_fdw pid={db.local.info.backend_pid} */ {text}"]), "the kill")
     db.sql("RESET statement_timeout")
     assert ids(db, "t") == [1, 2, 3, 4]
 

@@ -397,7 +397,7 @@ def test_rescans_reuse_one_prepared_statement(bank, relay):
     relay.sent = bytearray()
     assert bank.value("SELECT sum((SELECT amount FROM accounts WHERE id = g))"
                       " FROM generate_series(1, 50) g") == 50
-    assert relay.sent.count(COM_STMT_PREPARE + b"SELECT") == 1
+    assert relay.sent.count(COM_STMT_PREPARE + b"/* tidb_fdw") == 1
 
 
 def test_statements_that_fall_out_of_the_cache_still_run(bank):

@@ -1,5 +1,6 @@
 """Each kind of write stores just what it was given, or fails and stores nothing."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import date
 from decimal import Decimal
@@ -48,13 +49,14 @@ def test_an_older_tidb_gets_only_what_is_safe_there(db, relay, version, loads, p
     db.create_table("t", PAIR)
     relay.sent = bytearray()
     db.copy("t", pairs(300))
-    assert (b"LOAD DATA" in relay.sent, b"\x16SELECT * FROM" in relay.sent) == (loads, prepares)
+    assert (b"LOAD DATA" in relay.sent) == loads
+    assert bool(re.search(rb"\x16/\*[^*]*\*/ SELECT \* FROM", relay.sent)) == prepares
     assert db.stored() == pairs(300)
 
 
 def test_a_server_that_refuses_load_data_is_asked_once(db, relay):
     def refuse(packet):
-        if not packet.startswith(b"\x03LOAD DATA"):
+        if b"*/ LOAD DATA" not in packet:
             return None
         refused.append(packet)
         return b"\xff" + (1148).to_bytes(2, "little") + b"#42000not allowed"

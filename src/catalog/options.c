@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "private.h"
 #include "utils/guc.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -43,6 +44,8 @@ read_remote_options(UserMapping *mapping, RemoteOptions *remote)
 	ForeignServer *server = GetForeignServer(mapping->serverid);
 	List	   *options = list_concat_copy(server->options, mapping->options);
 	char	   *username = option_text(options, "username", NULL);
+	char	   *group = option_text(options, "resource_group", NULL);
+	char	   *replicas = option_text(options, "replica_read", NULL);
 
 	if (!username)
 		ereport(ERROR,
@@ -51,6 +54,7 @@ read_remote_options(UserMapping *mapping, RemoteOptions *remote)
 					   server->servername),
 				errhint("Add it with ALTER USER MAPPING."));
 
+	remote->server = server->serverid;
 	remote->server_name = server->servername;
 	remote->hosts = parse_hosts(option_text(options, "host", DEFAULT_HOST),
 								option_number(options, "port", DEFAULT_PORT));
@@ -64,12 +68,22 @@ read_remote_options(UserMapping *mapping, RemoteOptions *remote)
 	remote->connect_timeout = option_number(options, "connect_timeout",
 											DEFAULT_CONNECT_TIMEOUT);
 	remote->use_snapshots = option_number(options, "snapshot", true);
+	remote->resource_group = group ? pstrdup(remote_from_local(group)) : NULL;
+	remote->replica_read = replicas ? trim_spaces(replicas) : NULL;
+}
+
+/* A transaction that has all its locks would not otherwise hear of an ALTER. */
+static UserMapping *
+latest_mapping(Oid userid, Oid serverid)
+{
+	AcceptInvalidationMessages();
+	return GetUserMapping(userid, serverid);
 }
 
 RemoteSession *
 server_session(Oid serverid, Oid userid)
 {
-	return remote_session(GetUserMapping(userid, serverid), read_remote_options);
+	return remote_session(latest_mapping(userid, serverid), read_remote_options);
 }
 
 /* In UTF-8; empty if it names none */
@@ -91,7 +105,7 @@ tidb_table(Oid relid, Oid userid)
 {
 	TidbTable  *table = palloc0(sizeof(TidbTable));
 	ForeignTable *foreign = GetForeignTable(relid);
-	UserMapping *mapping = GetUserMapping(OidIsValid(userid) ? userid : GetUserId(),
+	UserMapping *mapping = latest_mapping(OidIsValid(userid) ? userid : GetUserId(),
 										  foreign->serverid);
 	List	   *options = table_and_server_options(foreign);
 	char	   *dbname = option_text(options, "dbname", NULL);

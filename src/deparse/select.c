@@ -188,7 +188,15 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 	bool		is_tidb = remote_dialect(table->session)->is_tidb;
 	const char *hint = NULL;
 	RemoteQuery result;
+	ScanQuery	humble = *query;
 	char	   *sql;
+
+	/* A query that holds locks had better be quick. */
+	if (is_tidb && !query->lock && (query->is_big || source != SPLIT_NONE))
+	{
+		humble.outputs = psprintf("LOW_PRIORITY SQL_NO_CACHE %s", query->outputs);
+		query = &humble;
+	}
 
 	/* A plan that TiDB has cached under tidb_snapshot can miss our own writes. */
 	if (is_tidb && (remote_has_writes(table->session) || (source == SPLIT_NONE && needs_new_plan(query))))

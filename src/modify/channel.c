@@ -19,7 +19,7 @@
 #include "miscadmin.h"
 #include "private.h"
 #include "storage/latch.h"
-#include "utils/wait_event.h"
+#include "utils/rel.h"
 
 #define MAX_BUFFERED_BYTES (2 * 1024 * 1024)
 
@@ -80,6 +80,14 @@ finish_batch_in_flight(Channel *channel)
 	return true;
 }
 
+/* Call just before a batch is first sent.  A statement's rows are known only afterwards. */
+static void
+count_batch(Channel *channel, const Batch *batch)
+{
+	if (!batch->is_statement)
+		monitor_count_rows(channel->monitor, batch->nrows, batch->text.len - strlen(BATCH_HEADER));
+}
+
 /* Send all that is in the log, and wait for it. */
 static bool
 send_log(Channel *channel)
@@ -95,6 +103,8 @@ send_log(Channel *channel)
 
 		memcpy(&channel->in_flight, entry, sizeof(Batch));
 		channel->in_flight.text.data = pstrdup(entry + sizeof(Batch));
+		if (channel->is_holding_back)
+			count_batch(channel, &channel->in_flight);
 		batch_send(channel->transaction, &channel->in_flight);
 		ok = finish_batch_in_flight(channel);
 	}
@@ -126,7 +136,7 @@ pause_before_replay(int replays)
 
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 					 pg_prng_uint64_range(&pg_global_prng_state, pause / 2, 3 * pause / 2),
-					 PG_WAIT_EXTENSION);
+					 monitor_wait_event(WAIT_RETRY));
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
 }
@@ -143,6 +153,7 @@ recover(Channel *channel)
 
 		drop_batch_in_flight(channel);
 		end_chunk(channel);
+		monitor_count_retry(channel->monitor);
 		pause_before_replay(channel->replays++);
 		begin_chunk(channel);
 	} while (!send_log(channel));
@@ -184,6 +195,7 @@ finish_commit(Channel *channel)
 	}
 
 	end_chunk(channel);
+	monitor_set_committed(channel->monitor, progress->committed);
 	channel->is_committing = false;
 	channel->replays = 0;
 	if (channel->log)
@@ -247,6 +259,7 @@ dispatch(Channel *channel, Writer *writer, bool may_hold_back)
 	}
 
 	make_ready(channel);
+	count_batch(channel, &batch);
 	if (channel->may_replay)
 		log_batch(channel, &batch);
 	channel->in_flight = batch;
@@ -308,6 +321,10 @@ channel_commit_statement(Writer *writer, const char *sql)
 	channel->chunk_rows = inserted_rows(writer, &channel->outcome);
 	commit_chunk(channel);
 	channel_flush(channel);
+
+	/* Here, a pause holds no locks. */
+	monitor_count_range(channel->monitor);
+	monitor_count_rows(channel->monitor, inserted_rows(writer, &channel->outcome), 0);
 	return inserted_rows(writer, &channel->outcome);
 }
 
@@ -373,7 +390,7 @@ channel_row_added(Writer *writer, Size bytes)
 		begin_chunk(channel);
 	if (channel->buffered_bytes >= MAX_BUFFERED_BYTES)
 		dispatch_all(channel, may_hold_back);
-	else if (writer->batch.nrows >= writer->max_batch_rows)
+	else if (writer->batch.nrows >= Min(writer->max_batch_rows, monitor_batch_rows(channel->monitor)))
 		dispatch(channel, writer, may_hold_back);
 	leave(channel);
 }
@@ -404,6 +421,19 @@ forget_channel(void *channel)
 	dlist_delete(&((Channel *) channel)->node);
 }
 
+/* COPY has no plan, and so no estimate. */
+static Monitor *
+monitor_write(const ModifyTableState *state)
+{
+	Monitor    *monitor =
+		monitor_create(state->operation == CMD_UPDATE ? "update" : state->operation == CMD_DELETE ? "delete" : "insert",
+					   DIRECTION_WRITE, RelationGetRelid(state->rootResultRelInfo->ri_RelationDesc),
+					   state->ps.plan ? outerPlan(state->ps.plan)->plan_rows : 0);
+
+	monitor_start(monitor);
+	return monitor;
+}
+
 static Channel *
 open_channel(Writer *writer, const char *server_name)
 {
@@ -413,6 +443,7 @@ open_channel(Writer *writer, const char *server_name)
 	channel->command = GetCurrentCommandId(true);
 	channel->session = writer->table->session;
 	channel->commit_rows = writer->commit_rows;
+	channel->monitor = monitor_write(writer->state);
 	if (channel->commit_rows == 0)
 	{
 		channel->transaction = remote_transaction(channel->session);
@@ -425,6 +456,7 @@ open_channel(Writer *writer, const char *server_name)
 		channel->may_replay = channel->is_optimistic = true;
 		channel->progress = progress_start(server_name);
 		channel->progress->is_running = true;
+		monitor_set_committed(channel->monitor, 0);
 		progress_watch_errors();
 	}
 

@@ -65,6 +65,7 @@ typedef struct Channel
 	List	   *writers;
 	int			nopen;			/* of them */
 	MemoryContextCallback on_free;
+	Monitor    *monitor;
 
 	Size		buffered_bytes; /* in all its writers' batches */
 	Batch		in_flight;		/* if it has a writer */

@@ -146,11 +146,13 @@ receive_reply(RemoteConn *conn)
 void
 remote_send(RemoteTransaction *transaction, const char *sql, const StringInfoData *file)
 {
-	Command		command = {sql, file};
+	char	   *text = labelled_sql(sql);
+	Command		command = {text, file};
 	RemoteError error;
 
 	if (!pool_run(transaction->session, (Route) {transaction}, send_command, &command, &error))
 		remote_raise(transaction->session, &error, NULL);
+	pfree(text);
 	raise_deferred_interrupt();
 }
 

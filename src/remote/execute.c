@@ -129,7 +129,7 @@ execute_on(RemoteConn *conn, const char *database, const char *sql, List *tokens
 		remote_raise(conn->session, &conn->error, NULL);
 	raise_deferred_interrupt();
 
-	if (!run_statement(conn, sql, &affected) || deferred_interrupt ||
+	if (!run_statement(conn, labelled_sql(sql), &affected) || deferred_interrupt ||
 		(begins && !conn_query(conn, "COMMIT", NULL)) || deferred_interrupt)
 		raise_failure(conn, holds_locks);
 

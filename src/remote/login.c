@@ -262,7 +262,7 @@ conn_set_up(RemoteConn *conn)
 		settings = SESSION_SETTINGS MARIADB_SETTINGS NON_TIDB_SETTINGS;
 
 	conn->give_up_at = give_up_at;
-	return conn_query(conn, settings, NULL);
+	return conn_query(conn, settings, NULL) && conn_give_way(conn, give_up_at);
 }
 
 static bool

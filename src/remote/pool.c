@@ -46,6 +46,12 @@ pool_init(void)
 	CacheRegisterSyscacheCallback(USERMAPPINGOID, invalidate_sessions, 0);
 }
 
+List *
+pool_sessions(void)
+{
+	return sessions;
+}
+
 static void
 close_session(RemoteSession *session)
 {
@@ -107,6 +113,7 @@ make_session(UserMapping *mapping, RemoteOptionsReader read_options)
 												  ObjectIdGetDatum(mapping->umid));
 	dlist_init(&session->conns);
 	cleanup_at_exit();
+	monitor_name_waits();
 	read_options(mapping, &session->options);
 
 	MemoryContextSwitchTo(TopMemoryContext);

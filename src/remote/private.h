@@ -29,6 +29,7 @@
 #undef list_length
 
 #define ER_INSECURE_TRANSPORT 3159
+#define ER_UNKNOWN_RESOURCE_GROUP 8249
 
 /* 64 characters of UTF-8, and a NUL */
 #define DATABASE_NAME_SIZE 257
@@ -91,6 +92,8 @@ struct RemoteSession
 	RemoteOptions options;
 	bool		knows_dialect;
 	RemoteDialect dialect;
+	bool		lacks_resource_group;	/* and the user has been told */
+	bool		lacks_replica_read;
 	dlist_head	conns;
 	int			next_host;
 	int			nsnapshots;
@@ -198,6 +201,7 @@ extern RemoteConn *pool_connect(RemoteSession *session);
 extern bool pool_may_hold_locks(void);
 extern void pool_end_transaction(void);
 extern void pool_close_all(void);
+extern List *pool_sessions(void);
 extern void pool_init(void);
 
 /* login.c */
@@ -206,6 +210,10 @@ extern bool conn_set_up(RemoteConn *conn);
 extern bool conn_restore_mode(RemoteConn *conn);
 extern void conn_close(RemoteConn *conn);
 extern void login_init(void);
+
+/* courtesy.c */
+extern char *labelled_sql(const char *sql);
+extern bool conn_give_way(RemoteConn *conn, TimestampTz give_up_at);
 
 /* wait.c */
 extern RemoteConn *active_conn;

@@ -123,8 +123,11 @@ static bool
 run_text_query(RemoteConn *conn, void *arg)
 {
 	TextQuery  *query = arg;
+	char	   *text = labelled_sql(query->sql);
+	bool		ok = conn_query(conn, text, &query->result);
 
-	return conn_query(conn, query->sql, &query->result);
+	pfree(text);
+	return ok;
 }
 
 /* Prepared, the query takes TiDB half as long. */

@@ -64,6 +64,16 @@ fail_statement(RemoteConn *conn)
 	return false;
 }
 
+static bool
+prepare_labelled(MYSQL_STMT *stmt, const char *sql)
+{
+	char	   *text = labelled_sql(sql);
+	bool		ok = mysql_stmt_prepare(stmt, text, strlen(text)) == 0;
+
+	pfree(text);
+	return ok;
+}
+
 /* Set conn->stmt to the prepared form of the query. */
 static bool
 prepare_statement(RemoteConn *conn, const RemoteQuery *query)
@@ -87,7 +97,7 @@ prepare_statement(RemoteConn *conn, const RemoteQuery *query)
 
 	conn->keep_stmt = false;
 	conn->stmt = mysql_stmt_init(conn->mysql);
-	if (!conn->stmt || mysql_stmt_prepare(conn->stmt, query->sql, length) != 0)
+	if (!conn->stmt || !prepare_labelled(conn->stmt, query->sql))
 		return false;
 	if (!query->reusable)
 		return true;

@@ -150,7 +150,7 @@ wait_for_batch(pgsocket sock)
 
 	/* Not on the latch, which a leader's workers set for every few rows */
 	(void) WaitLatchOrSocket(NULL, WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-							 sock, BATCH_MS, PG_WAIT_EXTENSION);
+							 sock, BATCH_MS, monitor_wait_event(WAIT_RECEIVE));
 	bytes = 1;
 	setsockopt(sock, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof(bytes));
 }
@@ -165,6 +165,8 @@ wait_for_socket(my_socket sock, my_bool is_read, int timeout)
 {
 	RemoteConn *conn = active_conn;
 	int			ready = is_read ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+	WaitKind	kind = conn->id == 0 ? WAIT_CONNECT : conn->committing ? WAIT_COMMIT :
+		is_read ? WAIT_RECEIVE : WAIT_SEND;
 
 	if (conn->stream && ++conn->row_waits > WAITS_BEFORE_BATCHING)
 		wait_for_batch(sock);
@@ -200,7 +202,7 @@ wait_for_socket(my_socket sock, my_bool is_read, int timeout)
 		events = WaitLatchOrSocket(MyLatch,
 								   ready | WL_LATCH_SET | WL_EXIT_ON_PM_DEATH |
 								   (deadline ? WL_TIMEOUT : 0),
-								   sock, wait_ms, PG_WAIT_EXTENSION);
+								   sock, wait_ms, monitor_wait_event(kind));
 		if (events & WL_LATCH_SET)
 			ResetLatch(MyLatch);
 		if (events & ready)

@@ -64,10 +64,12 @@ acquire_sample_rows(Relation relation, int elevel, HeapTuple *rows, int targrows
 													  ALLOCSET_DEFAULT_SIZES);
 	Datum	   *values = palloc0(desc->natts * sizeof(Datum));
 	bool	   *nulls = memset(palloc(desc->natts), true, desc->natts);
+	Monitor    *monitor = monitor_create("analyze", DIRECTION_READ, table->relid, targrows);
 	RowDecoder *decoder;
 	RemoteRow	row;
 	uint64		seen = 0;
 
+	monitor_start(monitor);
 	*totaldeadrows = 0;
 	*totalrows = count_rows(table, remote_stream_snapshot(stream));
 	decoder = start_sample(relation, table, stream, OVERSAMPLING * targrows / Max(*totalrows, 1));
@@ -80,6 +82,7 @@ acquire_sample_rows(Relation relation, int elevel, HeapTuple *rows, int targrows
 		MemoryContext old;
 
 		CHECK_FOR_INTERRUPTS();
+		monitor_count_row(monitor, row.end - row.data);
 		if (place >= (uint64) targrows)
 			continue;
 		old = MemoryContextSwitchTo(row_context);
@@ -91,6 +94,7 @@ acquire_sample_rows(Relation relation, int elevel, HeapTuple *rows, int targrows
 		rows[place] = heap_form_tuple(desc, values, nulls);
 		MemoryContextReset(row_context);
 	}
+	monitor_finish(monitor);
 	remote_stream_close(stream);
 	MemoryContextDelete(row_context);
 

@@ -19,6 +19,7 @@ struct SharedScan
 {
 	uint64		tso;
 	SplitSource source;
+	uint64		monitor;
 
 	slock_t		mutex;			/* protects the next two */
 	Size		next_range;		/* offset in ranges */
@@ -103,6 +104,8 @@ tidbReInitializeDSMForeignScan(ForeignScanState *node, ParallelContext *pcxt, vo
 
 	scan->shared = coordinate;
 	scan->shared->next_range = 0;
+	scan->shared->monitor = monitor_share(scan->monitor);
+	monitor_expect_ranges(scan->monitor, list_length(scan->splits.ranges));
 
 	/* A worker that returned no rows would mark a Parallel Append's child done. */
 	if (scan->leader_only)
@@ -116,6 +119,7 @@ tidbInitializeWorkerForeignScan(ForeignScanState *node, shm_toc *toc, void *coor
 
 	scan->shared = coordinate;
 	scan->splits.source = scan->shared->source;
+	monitor_join(scan->monitor, scan->shared->monitor);
 	remote_stream_import(scan->stream, scan->shared->tso);
 }
 

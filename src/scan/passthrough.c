@@ -52,7 +52,7 @@ make_decoder(RemoteStream *stream, TupleDesc desc, const ForeignServer *server)
 }
 
 static void
-store_rows(RemoteStream *stream, RowDecoder *decoder, ReturnSetInfo *result)
+store_rows(RemoteStream *stream, RowDecoder *decoder, Monitor *monitor, ReturnSetInfo *result)
 {
 	MemoryContext row_context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw row",
 													  ALLOCSET_DEFAULT_SIZES);
@@ -66,6 +66,7 @@ store_rows(RemoteStream *stream, RowDecoder *decoder, ReturnSetInfo *result)
 		decode_row(decoder, &row, values, nulls);
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 		MemoryContextReset(row_context);
+		monitor_count_row(monitor, row.end - row.data);
 		CHECK_FOR_INTERRUPTS();
 	}
 	MemoryContextSwitchTo(old);
@@ -84,6 +85,7 @@ tidb_fdw_query(PG_FUNCTION_ARGS)
 		.database = server_database(server),
 	};
 	RemoteStream *stream;
+	Monitor    *monitor;
 
 	if (get_call_result_type(fcinfo, NULL, NULL) != TYPEFUNC_COMPOSITE)
 		ereport(ERROR,
@@ -92,11 +94,14 @@ tidb_fdw_query(PG_FUNCTION_ARGS)
 				errhint("Call it in FROM, followed by a list such as AS t (id bigint, name text)."));
 	InitMaterializedSRF(fcinfo, 0);
 
+	monitor = monitor_create("query", DIRECTION_READ, InvalidOid, 0);
+	monitor_start(monitor);
 	stream = remote_stream_open(server_session(server->serverid, GetUserId()), GetActiveSnapshot());
 	remote_keep_snapshot(remote_stream_snapshot(stream));
 	if (!remote_stream_start(stream, &query, false))
 		remote_stream_raise(stream);
-	store_rows(stream, make_decoder(stream, result->setDesc, server), result);
+	store_rows(stream, make_decoder(stream, result->setDesc, server), monitor, result);
+	monitor_finish(monitor);
 	remote_stream_close(stream);
 	PG_RETURN_VOID();
 }

@@ -68,6 +68,7 @@ typedef struct TidbScan
 	bool		leader_only;	/* workers could not join the snapshot */
 
 	ScanCounters counters;		/* not yet added to the shared ones */
+	Monitor    *monitor;
 } TidbScan;
 
 /* query.c */

@@ -18,6 +18,9 @@
 /* Above this many rows, the right remote plan is worth the time to find it. */
 #define PLAN_ANEW_ROWS 1000
 
+/* What TiDB itself calls expensive, where its statistics let it tell */
+#define BIG_SCAN_ROWS 10000
+
 /* The attnums in a set that pull_varattnos() has made */
 List *
 scan_attnums(Relation relation, const Bitmapset *used)
@@ -147,6 +150,8 @@ write_scan_query(TidbScan *scan, const TableDescription *description)
 	scan->query->order = order;
 	scan->query->limit = sort_keys == NIL || order ? limit : -1;
 	scan->query->plan_anew = scan->plan->scan.plan.plan_rows > PLAN_ANEW_ROWS;
+	scan->query->is_big = scan->plan->scan.plan.plan_rows > BIG_SCAN_ROWS &&
+		(scan->query->limit < 0 || scan->query->limit > BIG_SCAN_ROWS);
 	MemoryContextSwitchTo(old);
 }
 

@@ -47,6 +47,7 @@ tidbBeginForeignScan(ForeignScanState *node, int eflags)
 	/* The node's own slot would form a heap tuple on the way to any other. */
 	scan->slot = ExecInitExtraTupleSlot(estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
 										&TTSOpsVirtual);
+	scan->monitor = monitor_create("scan", DIRECTION_READ, scan->table->relid, plan->scan.plan.plan_rows);
 	scan->stream = remote_stream_open(scan->table->session, estate->es_snapshot);
 	remote_stream_watch(scan->stream, list_make1(scan->table->name), read_before_write, scan);
 }
@@ -91,6 +92,7 @@ start_range(TidbScan *scan, const char *range)
 
 	if (scan->is_overtaken)
 		raise_overtaken(RelationGetRelationName(scan->node->ss.ss_currentRelation));
+	monitor_start(scan->monitor);
 	if (!scan->query)
 		write_scan_query(scan, NULL);
 	if (scan->query->lock)
@@ -206,7 +208,10 @@ next_row(TidbScan *scan)
 			scan->reading = start_next_range(scan);
 		ExecClearTuple(slot);
 		if (!scan->reading)
+		{
+			monitor_finish(scan->monitor);
 			return slot;
+		}
 
 		scan->reading = remote_stream_next(scan->stream, &row);
 		if (scan->reading)
@@ -217,6 +222,7 @@ next_row(TidbScan *scan)
 				slot->tts_tid = remember_row_key(scan, &row);
 			decode_row(scan->decoder, &row, slot->tts_values, slot->tts_isnull);
 			ExecStoreVirtualTuple(slot);
+			monitor_count_row(scan->monitor, row.end - row.data);
 
 			econtext->ecxt_scantuple = slot;
 			if ((likely(!scan->recheck) || ExecQual(node->fdw_recheck_quals, econtext)) &&
@@ -224,6 +230,8 @@ next_row(TidbScan *scan)
 				return slot;
 			InstrCountFiltered1(node, 1);
 		}
+		else
+			monitor_count_range(scan->monitor);
 		ResetExprContext(econtext);
 		CHECK_FOR_INTERRUPTS();
 	}

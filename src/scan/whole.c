@@ -30,6 +30,7 @@ typedef struct WholeQuery
 	ScanTarget *target;
 	Operands	operands;
 	ScanCounters counters;
+	Monitor    *monitor;		/* if it has a stream */
 	bool		is_overtaken;	/* by a write that it must not see */
 	char	   *local_reason;	/* why it last ran locally */
 
@@ -135,6 +136,7 @@ ask_server(WholeQuery *whole)
 		if ((obstacle = write_query(whole)) != NULL)
 			return obstacle;
 		whole->counters.ranges++;
+		monitor_start(whole->monitor);
 		if (!remote_stream_start(whole->stream, &written->remote, scan_runs_once(&whole->node.ss.ps)))
 			return describe_failure(remote_stream_failure(whole->stream));
 		changed = misdescribed_witness(written, remote_stream_fields(whole->stream));
@@ -188,7 +190,10 @@ start_pass(WholeQuery *whole)
 	MemoryContextSwitchTo(old);
 
 	if (reason && whole->stream)
+	{
 		remote_stream_stop(whole->stream);
+		monitor_finish(whole->monitor);
+	}
 	if (reason)
 		start_local_plan(whole, reason);
 }
@@ -227,6 +232,7 @@ next_row(ScanState *node)
 
 		whole->counters.rows++;
 		whole->counters.bytes += row.end - row.data;
+		monitor_count_row(whole->monitor, row.end - row.data);
 		ResetExprContext(econtext);
 		old = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
 		decode_row(whole->decoder, &row, slot->tts_values, slot->tts_isnull);
@@ -237,6 +243,8 @@ next_row(ScanState *node)
 			return whole->projection ? ExecProject(whole->projection) : slot;
 		CHECK_FOR_INTERRUPTS();
 	}
+	if (whole->stream)
+		monitor_finish(whole->monitor);
 	return ExecClearTuple(node->ss_ScanTupleSlot);
 }
 
@@ -334,6 +342,7 @@ begin_whole(CustomScanState *node, EState *estate, int eflags)
 	foreach(cell, relids)
 		names = lappend(names, tidb_table(lfirst_oid(cell), userid)->name);
 	whole->econtext = CreateExprContext(estate);
+	whole->monitor = monitor_create("query", DIRECTION_READ, whole->table->relid, plan->scan.plan.plan_rows);
 	whole->stream = remote_stream_open(whole->table->session, estate->es_snapshot);
 	remote_stream_watch(whole->stream, names, read_before_write, whole);
 }
