@@ -52,6 +52,7 @@ typedef struct Deparser
 	Bitmapset  *assumed;		/* attnums whose remote types it relies on */
 	Bitmapset  *assumed_not_null;
 	bool		may_fail;		/* on a row that PostgreSQL might not fail on? */
+	bool		has_long_text;	/* that may have many megabytes? */
 	const char *obstacle;		/* why the last thing could not be written */
 } Deparser;
 

@@ -98,11 +98,11 @@ write_extreme(Deparser *deparser, Aggregation *aggregation)
 		return term_with_sql(arg, call_sql(aggregation, aggregation->function, typed_sql(arg)));
 
 	/* Without its typmod, a character(n) could not be padded again. */
-	if (!text_sort_sql(deparser, arg, aggregation->collation) || (arg->type == BPCHAROID && arg->typmod < 0))
+	if ((arg->type == BPCHAROID && arg->typmod < 0) || !(arg = computable(deparser, arg)) ||
+		!(sql = text_sort_sql(deparser, arg, aggregation->collation)))
 		return NULL;
-	sql = text_key_sql(deparser, arg, aggregation->collation);
-	return term_with_sql(arg, psprintf("CAST(%s AS CHAR(%d))", call_sql(aggregation, aggregation->function, sql),
-									   PG_INT32_MAX));
+	return term_with_sql(arg, psprintf("CONVERT(UNHEX(%s) USING utf8mb4) COLLATE utf8mb4_bin",
+									   call_sql(aggregation, aggregation->function, sql)));
 }
 
 static const AggregateRule aggregate_rules[] = {
@@ -273,7 +273,7 @@ window_sql(Deparser *deparser, Index winref, bool with_frame)
 		if (lfirst_node(WindowClause, cell)->winref == winref)
 			window = lfirst(cell);
 	if (!window || !write_keys(deparser, window->partitionClause, &keys) ||
-		!(order = write_order(deparser, window->orderClause)) ||
+		!(order = write_order(deparser, window->orderClause, with_frame && (window->frameOptions & FRAMEOPTION_RANGE))) ||
 		!(frame = with_frame ? frame_sql(deparser, window) : ""))
 		return NULL;
 	return psprintf(" OVER (%s%s%s%s%s)", keys != NIL ? "PARTITION BY " : "", join_sql(keys, ", "),

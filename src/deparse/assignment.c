@@ -71,7 +71,9 @@ fitted_text(Deparser *deparser, Term *text, const RemoteField *field, bool has_l
 {
 	if (field->type != REMOTE_TEXT)
 		return NULL;
-	if (!has_limit || (text->column && text->typmod >= 0 && text->column->field.size <= field->size))
+	has_limit &= !text->column || text->typmod < 0 || text->column->field.size > field->size;
+	text = computable(deparser, text);
+	if (!text || !has_limit)
 		return text;
 	return guarded(deparser, text, psprintf("CHAR_LENGTH(%s) > %d", typed_sql(text), field->size));
 }

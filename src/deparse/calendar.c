@@ -37,6 +37,7 @@ static const UnitRule unit_rules[] = {
 	{DTK_YEAR, false, "CAST(DATE_FORMAT($1, '%Y-01-01') AS DATE)", "CAST(YEAR($1) AS SIGNED)", 4},
 	{DTK_ISOYEAR, false, NULL, "(YEARWEEK($1, 3) DIV 100)", 5},
 	{DTK_DECADE, false, NULL, "(CAST(YEAR($1) AS SIGNED) DIV 10)", 3},
+	{DTK_CENTURY, false, NULL, "((CAST(YEAR($1) AS SIGNED) + 99) DIV 100)", 3},
 	{DTK_DOW, false, NULL, "(DAYOFWEEK($1) - 1)", 1},
 	{DTK_ISODOW, false, NULL, "(WEEKDAY($1) + 1)", 1},
 	{DTK_DOY, false, NULL, "DAYOFYEAR($1)", 3},
@@ -51,22 +52,31 @@ static const char *const format_rules[][2] = {
 	{"YY", "DATE_FORMAT($1, '%y')"},
 	{"IYYY", "DATE_FORMAT($1, '%x')"},
 	{"IW", "DATE_FORMAT($1, '%v')"},
+	{"ID", "(WEEKDAY($1) + 1)"},
+	{"WW", "LPAD((DAYOFYEAR($1) + 6) DIV 7, 2, '0')"},
 	{"Q", "QUARTER($1)"},
 	{"MM", "DATE_FORMAT($1, '%m')"},
 	{"FMMM", "MONTH($1)"},
 	{"Month", "RPAD(MONTHNAME($1), 9, ' ')"},
 	{"FMMonth", "MONTHNAME($1)"},
 	{"Mon", "DATE_FORMAT($1, '%b')"},
+	{"MONTH", "RPAD(UPPER(MONTHNAME($1)), 9, ' ')"},
+	{"MON", "UPPER(DATE_FORMAT($1, '%b'))"},
 	{"DDD", "DATE_FORMAT($1, '%j')"},
 	{"DD", "DATE_FORMAT($1, '%d')"},
 	{"FMDD", "DAYOFMONTH($1)"},
 	{"Day", "RPAD(DAYNAME($1), 9, ' ')"},
 	{"FMDay", "DAYNAME($1)"},
 	{"Dy", "DATE_FORMAT($1, '%a')"},
+	{"DAY", "RPAD(UPPER(DAYNAME($1)), 9, ' ')"},
+	{"DY", "UPPER(DATE_FORMAT($1, '%a'))"},
+	{"D", "DAYOFWEEK($1)"},
 	{"HH24", "DATE_FORMAT($1, '%H')"},
 	{"HH12", "DATE_FORMAT($1, '%h')"},
+	{"HH", "DATE_FORMAT($1, '%h')"},
 	{"MI", "DATE_FORMAT($1, '%i')"},
 	{"SS", "DATE_FORMAT($1, '%s')"},
+	{"MS", "LEFT(DATE_FORMAT($1, '%f'), 3)"},
 	{"US", "DATE_FORMAT($1, '%f')"},
 	{"AM", "DATE_FORMAT($1, '%p')"},
 	{"PM", "DATE_FORMAT($1, '%p')"},
@@ -105,7 +115,8 @@ write_date_trunc(Deparser *deparser, const Call *call)
 {
 	const UnitRule *rule = find_unit_rule(read_unit(call->args[0], false));
 	Term	   *time = call->args[1];
-	Term	   *local = rule && rule->truncated ? local_time(deparser, time, session_timezone) : NULL;
+	pg_tz	   *zone = call->args[2] ? named_zone(call->args[2]) : session_timezone;
+	Term	   *local = zone && rule && rule->truncated ? local_time(deparser, time, zone) : NULL;
 	const char *offset;
 	Term	   *result;
 
@@ -116,10 +127,10 @@ write_date_trunc(Deparser *deparser, const Call *call)
 	if (time->type != TIMESTAMPTZOID)
 		return result;
 	if (!rule->is_time)
-		return instant_of(deparser, result, session_timezone);
+		return instant_of(deparser, result, zone);
 
 	/* Within a day, the instant keeps its own offset. */
-	offset = zone_offset_sql(deparser, time, session_timezone);
+	offset = zone_offset_sql(deparser, time, zone);
 	result->type = TIMESTAMPTZOID;
 	if (strcmp(offset, "0") != 0)
 		result->sql = psprintf("DATE_SUB(%s, INTERVAL %s SECOND)", result->sql, offset);
@@ -194,12 +205,12 @@ read_format_part(const char *format, Term *local, List **parts)
 	{
 		length = strlen(format_rules[i][0]);
 
+		if (strncmp(format, format_rules[i][0], length) != 0)
+			continue;
+
 		/* Two patterns together may spell a third, as in "SSSS" and "FMDDD". */
-		if (strncmp(format, format_rules[i][0], length) == 0 && format[length] != format[length - 1])
-		{
-			*parts = lappend(*parts, fill_template(format_rules[i][1], &local));
-			return format + length;
-		}
+		*parts = lappend(*parts, fill_template(format_rules[i][1], &local));
+		return format[length] != format[length - 1] ? format + length : NULL;
 	}
 	return NULL;
 }

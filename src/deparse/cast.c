@@ -88,41 +88,9 @@ cast_datetime(Deparser *deparser, Term *term, Oid type)
 		make_term(KIND_DURATION, TIMEOID, psprintf("CAST(%s AS TIME(6))", typed_sql(local)));
 }
 
-/* The term under a cast function */
-Term *
-cast_term(Deparser *deparser, Term *term, Oid type)
-{
-	TermKind	kind = kind_of_type(type);
-
-	if (term->kind == KIND_OPAQUE)
-		return NULL;
-	if (term->kind == KIND_TEXT && term->type != NAMEOID && (type == TEXTOID || type == VARCHAROID))
-		term->is_trimmed |= term->type == BPCHAROID;
-	else if (term->kind == KIND_EXACT && type == FLOAT8OID)
-		return exact_to_float(term);
-	else if (term->type != type && !is_widening(term->type, type))
-	{
-		if (!writes_for_tidb(deparser))
-			return NULL;
-		if (term->kind == KIND_BOOLEAN && type == INT4OID)
-			return exact_term(type, typed_sql(term), 1, 0);
-		if (term->integer && type == NUMERICOID)
-			return rounded(cast_term(deparser, term_with_sql(term->integer, typed_sql(term->integer)), type),
-						   "ROUND", 0);
-		if ((term->kind & (KIND_EXACT | KIND_FLOAT)) && kind == KIND_EXACT && type != NUMERICOID)
-			return to_integer(deparser, term, type);
-		return term->kind == KIND_DATETIME ? cast_datetime(deparser, term, type) : NULL;
-	}
-
-	if (term->type != type)
-		term->typmod = -1;
-	term->type = type;
-	return term;
-}
-
 /* Only the plainest way to write a number is read remotely. */
 static Term *
-parse_number(Deparser *deparser, Term *term, Oid type)
+parse_number(Deparser *deparser, Term *term, Oid type, const char *or_misfit)
 {
 	int			digits = type == INT2OID ? 4 : type == INT4OID ? 9 : INT64_SAFE_DIGITS;
 	bool		is_integer = type != NUMERICOID && type != FLOAT8OID;
@@ -131,8 +99,8 @@ parse_number(Deparser *deparser, Term *term, Oid type)
 
 	term = guarded(deparser, term,
 				   is_integer ? psprintf("%s NOT REGEXP '^-?[0-9]{1,%d}$'", text, digits) :
-				   psprintf("%s NOT REGEXP '^-?[0-9]{1,%d}([.][0-9]{1,%d})?$'", text, PARSED_WHOLE_DIGITS,
-							type == FLOAT8OID ? MAX_DECIMAL_SCALE : PARSED_SCALE));
+				   psprintf("%s NOT REGEXP '^-?[0-9]{1,%d}([.][0-9]{1,%d})?$'%s", text, PARSED_WHOLE_DIGITS,
+							type == FLOAT8OID ? MAX_DECIMAL_SCALE : PARSED_SCALE, or_misfit));
 	if (!term)
 		return NULL;
 	if (is_integer)
@@ -146,6 +114,59 @@ parse_number(Deparser *deparser, Term *term, Oid type)
 	return result;
 }
 
+/*
+ * PostgreSQL prints a double with 15 digits, and reads that.  The server prints the
+ * fewest that tell it from others, which is the same if they are no more.
+ */
+static Term *
+float_to_numeric(Deparser *deparser, const Term *term)
+{
+	Term	   *text = make_term(KIND_TEXT, TEXTOID, psprintf("CAST(%s + 0e0 AS CHAR(400))", typed_sql(term)));
+
+	return parse_number(deparser, text, NUMERICOID,
+						psprintf(" OR LENGTH(REPLACE(%s, '.', '')) > %d", text->sql, DOUBLE_EXACT_DIGITS));
+}
+
+/* The term under a cast function */
+Term *
+cast_term(Deparser *deparser, Term *term, Oid type)
+{
+	TermKind	kind = kind_of_type(type);
+
+	if (term->kind == KIND_OPAQUE)
+		return NULL;
+	if (term->kind == KIND_TEXT && term->type != NAMEOID && (type == TEXTOID || type == VARCHAROID))
+	{
+		if (term->type == BPCHAROID && deparser->statement && !(term = computable(deparser, term)))
+			return NULL;
+		term->is_trimmed |= term->type == BPCHAROID;
+	}
+	else if (term->kind == KIND_BOOLEAN && (type == TEXTOID || type == VARCHAROID) && writes_for_tidb(deparser))
+		return make_term(KIND_TEXT, type, psprintf("ELT(%s + 1, 'false', 'true')", typed_sql(term)));
+	else if (term->kind == KIND_EXACT && type == FLOAT8OID)
+		return exact_to_float(term);
+	else if (term->type != type && !is_widening(term->type, type))
+	{
+		if (!writes_for_tidb(deparser))
+			return NULL;
+		if (term->kind == KIND_BOOLEAN && type == INT4OID)
+			return exact_term(type, typed_sql(term), 1, 0);
+		if (term->integer && type == NUMERICOID)
+			return rounded(cast_term(deparser, term_with_sql(term->integer, typed_sql(term->integer)), type),
+						   "ROUND", 0);
+		if (term->type == FLOAT8OID && type == NUMERICOID)
+			return float_to_numeric(deparser, term);
+		if ((term->kind & (KIND_EXACT | KIND_FLOAT)) && kind == KIND_EXACT && type != NUMERICOID)
+			return to_integer(deparser, term, type);
+		return term->kind == KIND_DATETIME ? cast_datetime(deparser, term, type) : NULL;
+	}
+
+	if (term->type != type)
+		term->typmod = -1;
+	term->type = type;
+	return term;
+}
+
 static Term *
 print_value(Deparser *deparser, Term *term, Oid type)
 {
@@ -155,9 +176,13 @@ print_value(Deparser *deparser, Term *term, Oid type)
 						 psprintf("CAST(%s AS CHAR(100))",
 								  decimal_sql(typed_sql(term), term->whole_digits, term->shown_scale)));
 
-	term = term->type == DATEOID && term->kind == KIND_DATETIME && DateStyle == USE_ISO_DATES ?
-		computable(deparser, term) : NULL;
-	return term ? make_term(KIND_TEXT, type, psprintf("DATE_FORMAT(%s, '%%Y-%%m-%%d')", typed_sql(term))) : NULL;
+	if (term->kind != KIND_DATETIME || term->type == TIMESTAMPTZOID || DateStyle != USE_ISO_DATES ||
+		!(term = computable(deparser, term)))
+		return NULL;
+	return make_term(KIND_TEXT, type,
+					 fill_template(term->type == DATEOID ? "DATE_FORMAT($1, '%Y-%m-%d')" :
+								   "TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM DATE_FORMAT($1, '%Y-%m-%d %T.%f')))",
+								   &term));
 }
 
 /* A cast by way of text */
@@ -170,7 +195,7 @@ write_io_cast(Deparser *deparser, CoerceViaIO *cast)
 	if (arg && (type == TEXTOID || type == VARCHAROID))
 		return print_value(deparser, arg, type);
 	if (arg && arg->kind == KIND_TEXT && (kind_of_type(type) == KIND_EXACT || type == FLOAT8OID))
-		return parse_number(deparser, arg, type);
+		return parse_number(deparser, arg, type, "");
 	return NULL;
 }
 

@@ -22,6 +22,8 @@ unified_sql(Deparser *deparser, Term *term, const Term *common)
 {
 	if (term_is_null(term))
 		return "NULL";
+	if (!(term = computable(deparser, term)))
+		return NULL;
 	switch (common->kind)
 	{
 		case KIND_BOOLEAN:
@@ -34,8 +36,7 @@ unified_sql(Deparser *deparser, Term *term, const Term *common)
 		case KIND_TEXT:
 			return term->type == BPCHAROID ? NULL : unlimited_text_sql(deparser, term);
 		case KIND_DATETIME:
-			term = computable(deparser, term);
-			return term ? psprintf("CAST(%s AS DATETIME(6))", typed_sql(term)) : NULL;
+			return psprintf("CAST(%s AS DATETIME(6))", typed_sql(term));
 		case KIND_DURATION:
 			return psprintf("CAST(%s AS TIME(6))", typed_sql(term));
 		case KIND_BYTES:
@@ -126,6 +127,24 @@ choose(Deparser *deparser, List *tests, List *values, Oid type, const char *func
 	return result;
 }
 
+/*
+ * A part that PostgreSQL computes only for some rows.  TiKV computes it for all, and a
+ * scan cannot recover from a failure.
+ */
+static Term *
+write_branch(Deparser *deparser, Expr *expr)
+{
+	bool		others_may_fail = deparser->may_fail;
+	Term	   *term;
+
+	deparser->may_fail = false;
+	term = write_expr(deparser, expr, false);
+	if (deparser->may_fail && deparser->tripwires == TRIP_NEVER)
+		term = NULL;
+	deparser->may_fail |= others_may_fail;
+	return term;
+}
+
 /* A CASE or an array's cast further in has a placeholder of its own. */
 static Node *
 fill_placeholder(Node *node, void *value)
@@ -147,9 +166,8 @@ write_case(Deparser *deparser, CaseExpr *expr)
 	foreach(cell, expr->args)
 	{
 		CaseWhen   *when = lfirst(cell);
-		Term	   *test = write_expr(deparser, expr->arg ?
-									  (Expr *) fill_placeholder((Node *) when->expr, expr->arg) :
-									  when->expr, false);
+		Term	   *test = write_branch(deparser, expr->arg ?
+										(Expr *) fill_placeholder((Node *) when->expr, expr->arg) : when->expr);
 
 		if (!test || test->kind != KIND_BOOLEAN)
 			return NULL;
@@ -161,11 +179,11 @@ write_case(Deparser *deparser, CaseExpr *expr)
 		if (test->value)
 			continue;
 		tests = lappend(tests, test);
-		values = lappend(values, write_expr(deparser, when->result, false));
+		values = lappend(values, write_branch(deparser, when->result));
 		if (!llast(values))
 			return NULL;
 	}
-	values = lappend(values, write_expr(deparser, otherwise, false));
+	values = lappend(values, write_branch(deparser, otherwise));
 	return llast(values) ? choose(deparser, tests, values, expr->casetype, NULL) : NULL;
 }
 
@@ -178,7 +196,7 @@ write_coalesce(Deparser *deparser, CoalesceExpr *expr)
 
 	foreach(cell, expr->args)
 	{
-		Term	   *value = write_expr(deparser, lfirst(cell), false);
+		Term	   *value = write_branch(deparser, lfirst(cell));
 
 		if (!value)
 			return NULL;

@@ -28,21 +28,6 @@ datetime_term(Oid type, const char *sql, int scale)
 	return term;
 }
 
-/* The term, fit to compute with.  Functions make NULL or nonsense of a zero date. */
-Term *
-computable(Deparser *deparser, Term *term)
-{
-	const char *sql = typed_sql(term);
-
-	if (!term->may_be_zero)
-		return term;
-	if (deparser->tripwires == TRIP_NEVER)
-		return NULL;
-	term = with_tripwire(deparser, term, psprintf("YEAR(%s) = 0 OR MONTH(%s) = 0 OR DAYOFMONTH(%s) = 0", sql, sql, sql));
-	term->may_be_zero = false;
-	return term;
-}
-
 /* For an equality, MariaDB would look up the value as cut to the column's precision. */
 static Term *
 compare_as_is(const Deparser *deparser, const Operation *operation)

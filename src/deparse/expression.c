@@ -15,6 +15,7 @@
 #include "optimizer/optimizer.h"
 #include "private.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 static bool
 varies_by_row(Node *node, void *arg)
@@ -217,7 +218,7 @@ write_function(Deparser *deparser, FuncExpr *expr)
 	Call		call = {.exprs = expr->args,.result_type = expr->funcresulttype,
 	.collation = expr->inputcollid};
 
-	if (expr->funcid >= FirstGenbkiObjectId || expr->funcvariadic)
+	if (expr->funcid >= FirstGenbkiObjectId)
 		return NULL;
 	write_arguments(deparser, &call);
 	if (list_length(expr->args) == 1 &&
@@ -227,10 +228,22 @@ write_function(Deparser *deparser, FuncExpr *expr)
 }
 
 static Term *
+write_operand(Deparser *deparser, Expr *operand)
+{
+	Term	   *term = operand_term(deparser, exprType((Node *) operand), operand_value(deparser, operand));
+
+	/* A day would come back as 24 hours.  A scan only compares it. */
+	if (term && term->param && term->type == INTERVALOID && deparser->statement &&
+		DatumGetIntervalP(term->value->constvalue)->day != 0)
+		return NULL;
+	return term;
+}
+
+static Term *
 write_node(Deparser *deparser, Expr *expr, bool in_filter)
 {
 	if (is_operand(expr, deparser->varno))
-		return operand_term(deparser, exprType((Node *) expr), operand_value(deparser, expr));
+		return write_operand(deparser, expr);
 
 	switch (nodeTag(expr))
 	{

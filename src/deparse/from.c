@@ -124,6 +124,8 @@ write_subquery(Deparser *deparser, Source *source, Query *query)
 	}
 	if (!close_select(deparser))
 		return NULL;
+	if (select->outputs == NIL)
+		add_output(select, "1");
 
 	/* Its own are not in any join's condition. */
 	deparser->statement->nsubqueries = nsubqueries;
@@ -162,6 +164,35 @@ write_conditions(Deparser *deparser, Node *quals, List **conditions)
 		*conditions = lappend(*conditions, unconstify(char *, as_conjunct(term)));
 	}
 	return true;
+}
+
+/*
+ * Below a DISTINCT, MIN or MAX, TiDB drops an outer join whose columns are not used,
+ * even if a window or a limit in between counts the rows.
+ */
+static bool
+may_lose_outer_join(const Select *select)
+{
+	for (; select; select = select->outer)
+	{
+		const Query *query = select->query;
+
+		if (select->outer ? query->hasWindowFuncs || query->limitCount || query->limitOffset :
+			query->hasWindowFuncs && query->distinctClause != NIL)
+			return true;
+	}
+	return false;
+}
+
+/* A condition that is true, and uses the source */
+static char *
+use_of(const Source *source)
+{
+	const char *name = "c1";
+
+	if (source->table)
+		name = remote_quote_name(((RemoteColumn *) linitial(source->description->columns))->name);
+	return psprintf("(%s.%s IS NULL) >= 0", source->alias, name);
 }
 
 /*
@@ -205,6 +236,8 @@ write_join(Deparser *deparser, JoinExpr *join, List **conditions)
 		return refuse(deparser, "a subquery in the condition of an outer join");
 	for_each_from(cell, select->sources, nleft)
 		((Source *) lfirst(cell))->is_nullable = true;
+	if (may_lose_outer_join(select) && writes_for_tidb(deparser))
+		*conditions = lappend(*conditions, use_of(llast(select->sources)));
 	return psprintf("%s LEFT JOIN %s ON %s", left, right, own != NIL ? join_sql(own, " AND ") : "TRUE");
 }
 

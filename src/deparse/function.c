@@ -29,6 +29,7 @@ typedef struct FunctionRule
 } FunctionRule;
 
 static Term *write_plain_call(Deparser *deparser, const Call *call);
+static Term *write_byte_function(Deparser *deparser, const Call *call);
 static Term *write_modulo(Deparser *deparser, const Call *call);
 
 static const FunctionRule function_rules[] = {
@@ -40,6 +41,7 @@ static const FunctionRule function_rules[] = {
 	{"abs", "n", write_absolute, "ABS($1)"},
 	{"abs", "f", write_plain_call, "ABS($1)"},
 	{"sign", "n", write_plain_call, "SIGN($1)"},
+	{"sign", "f", write_plain_call, "CAST(SIGN($1) AS DOUBLE)"},
 	{"mod", "nn", write_modulo},
 	{"round", "n", write_rounding, "ROUND"},
 	{"round", "nN", write_rounding, "ROUND"},
@@ -59,13 +61,21 @@ static const FunctionRule function_rules[] = {
 	{"length", "t", write_plain_call, "CHAR_LENGTH($1)"},
 	{"char_length", "t", write_plain_call, "CHAR_LENGTH($1)"},
 	{"character_length", "t", write_plain_call, "CHAR_LENGTH($1)"},
-	{"textcat", "tt", write_plain_call, "CONCAT($1, $2)"},
-	{"concat", "*", write_concat},
+	{"octet_length", "t", write_byte_function, "LENGTH($1)"},
+	{"md5", "t", write_byte_function, "MD5($1)"},
+	{"textcat", "tt", write_text_sum, "CONCAT($1, $2)"},
+	{"concat", "*", write_concat, ""},
+	{"concat_ws", "*", write_concat},
+	{"lpad", "tNT", write_padding, "LPAD($1, $2, $3)"},
+	{"rpad", "tNT", write_padding, "RPAD($1, $2, $3)"},
 	{"btrim", "t", write_plain_call, "LTRIM(RTRIM($1))"},
 	{"ltrim", "t", write_plain_call, "LTRIM($1)"},
 	{"rtrim", "t", write_plain_call, "RTRIM($1)"},
+	{"btrim", "tT", write_trim, "TRIM(BOTH $2 FROM $1)"},
+	{"ltrim", "tT", write_trim, "TRIM(LEADING $2 FROM $1)"},
+	{"rtrim", "tT", write_trim, "TRIM(TRAILING $2 FROM $1)"},
 	{"reverse", "t", write_plain_call, "REVERSE($1)"},
-	{"replace", "ttt", write_plain_call, "REPLACE($1, $2, $3)"},
+	{"replace", "ttt", write_replace, "REPLACE($1, $2, $3)"},
 	{"strpos", "tt", write_plain_call, "LOCATE($2, $1)"},
 	{"position", "tt", write_plain_call, "LOCATE($2, $1)"},
 	{"starts_with", "tt", write_plain_call, "(LOCATE($2, $1) = 1)"},
@@ -83,6 +93,7 @@ static const FunctionRule function_rules[] = {
 	{"varchar", "tNB", write_varchar_typmod},
 
 	{"date_trunc", "Td", write_date_trunc},
+	{"date_trunc", "TdT", write_date_trunc},
 	{"extract", "T?", write_extract},
 	{"date_part", "T?", write_extract},
 	{"to_char", "dT", write_to_char},
@@ -140,6 +151,13 @@ write_plain_call(Deparser *deparser, const Call *call)
 		make_term(kind, call->result_type, sql);
 }
 
+/* The server's bytes are those of UTF-8. */
+static Term *
+write_byte_function(Deparser *deparser, const Call *call)
+{
+	return GetDatabaseEncoding() == PG_UTF8 ? write_plain_call(deparser, call) : NULL;
+}
+
 static Term *
 write_modulo(Deparser *deparser, const Call *call)
 {
@@ -194,8 +212,7 @@ write_call(Deparser *deparser, Oid function, Call *call)
 		if (strcmp(rule->name, name) != 0 || !rule_fits(rule, call))
 			continue;
 		for (size_t arg = 0; arg < lengthof(call->args); arg++)
-			if (call->args[arg] && call->args[arg]->kind == KIND_DATETIME &&
-				!(call->args[arg] = computable(deparser, call->args[arg])))
+			if (call->args[arg] && !(call->args[arg] = computable(deparser, call->args[arg])))
 				return NULL;
 		call->sql = rule->sql;
 		return rule->write(deparser, call);

@@ -19,7 +19,7 @@ typedef struct JsonPath
 {
 	const char *column;
 	StringInfoData steps;
-	List	   *array_tests;	/* TiDB takes any other value for an array of one */
+	List	   *array_tests;	/* both take a scalar for an array of one, but TiDB an object too */
 } JsonPath;
 
 static char *
@@ -57,7 +57,7 @@ add_steps(Deparser *deparser, JsonPath *path, Expr *step)
 		return add_key(path, value->constvalue, false);
 	if (value->consttype == INT4OID)
 	{
-		path->array_tests = lappend(path->array_tests, psprintf("JSON_TYPE(%s) = 'ARRAY'", extract_sql(path)));
+		path->array_tests = lappend(path->array_tests, psprintf("JSON_TYPE(%s) <> 'OBJECT'", extract_sql(path)));
 		appendStringInfo(&path->steps, "[%d]", DatumGetInt32(value->constvalue));
 		return DatumGetInt32(value->constvalue) >= 0;
 	}
@@ -95,7 +95,7 @@ read_path(Deparser *deparser, JsonPath *path, List *args)
 	return add_steps(deparser, path, lsecond(args));
 }
 
-/* Containers, and floats with an exponent, are printed otherwise by PostgreSQL. */
+/* Containers, floats with an exponent, and minus zero are printed otherwise by PostgreSQL. */
 Term *
 write_json_text(Deparser *deparser, const Call *call)
 {
@@ -116,6 +116,6 @@ write_json_text(Deparser *deparser, const Call *call)
 									  join_sql(lappend(path.array_tests, psprintf("%s <> 'NULL'", type)), " AND "),
 									  text)),
 				   psprintf("CASE %s WHEN 'STRING' THEN 0 WHEN 'INTEGER' THEN 0 WHEN 'UNSIGNED INTEGER' THEN 0 "
-							"WHEN 'BOOLEAN' THEN 0 WHEN 'NULL' THEN 0 WHEN 'DOUBLE' THEN LOCATE('e', %s) > 0 "
+							"WHEN 'BOOLEAN' THEN 0 WHEN 'NULL' THEN 0 WHEN 'DOUBLE' THEN %s REGEXP 'e|^-[0.]+$' "
 							"ELSE %s IS NOT NULL END", type, text, type));
 }

@@ -16,6 +16,11 @@
 #include "catalog/pg_type.h"
 #include "private.h"
 
+#define WORD_DIGITS 9
+
+/* To fit a product into these, TiDB cuts the decimals of its factors. */
+#define MAX_PRODUCT_WORDS 9
+
 /* A term of signed numbers, in DECIMAL unless they are short integers */
 Term *
 exact_term(Oid type, const char *sql, int whole_digits, int scale)
@@ -90,6 +95,13 @@ signed_sql(const Term *term, int whole_digits)
 	return sql;
 }
 
+/* TiDB keeps each side of the point in words of nine digits. */
+static int
+decimal_words(const Term *term)
+{
+	return (Max(term->whole_digits, 1) + WORD_DIGITS - 1) / WORD_DIGITS + (term->scale + WORD_DIGITS - 1) / WORD_DIGITS;
+}
+
 static Term *
 exact_result(const Operation *operation, int whole_digits, int scale)
 {
@@ -99,7 +111,8 @@ exact_result(const Operation *operation, int whole_digits, int scale)
 	bool		is_product = operation->op[0] == '*';
 	Term	   *result;
 
-	if (scale > MAX_DECIMAL_SCALE || widest + scale > MAX_DECIMAL_DIGITS)
+	if (scale > MAX_DECIMAL_SCALE || widest + scale > MAX_DECIMAL_DIGITS ||
+		(is_product && decimal_words(left) + decimal_words(right) > MAX_PRODUCT_WORDS))
 		return NULL;
 
 	result = exact_term(operation->result_type,
@@ -159,6 +172,9 @@ write_division(Deparser *deparser, const Operation *operation)
 	if (operation->result_type == NUMERICOID)
 		return write_quotient(deparser, left, checked.right);
 
+	/* DIV yields 64 bits, even of decimals. */
+	deparser->may_fail |= left->whole_digits > INT64_SAFE_DIGITS &&
+		(!left->is_integer || !checked.right->param || checked.right->param->integer == -1);
 	result = exact_result(&checked, left->whole_digits, 0);
 	if (result)
 		result->is_integer = true;

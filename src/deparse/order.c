@@ -7,11 +7,20 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "private.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
+
+typedef struct SortKey
+{
+	Term	   *term;
+	Oid			collation;
+	bool		nulls_first;
+	bool		descending;
+} SortKey;
 
 /* SQL that is equal for just the rows in which the term is, or NULL */
 const char *
@@ -69,32 +78,81 @@ write_sort_key(Deparser *deparser, const Term *term, Oid collation, bool descend
 	return psprintf("%s IS NULL%s, %s%s", term->sql, direction, sql, direction);
 }
 
-/* The list for the open SELECT's clauses.  It is empty if no key varies. */
+/* A term that sorts the other way round, or NULL */
+static Term *
+reversed(const Term *term)
+{
+	const int	time_digits = 14;
+	const char *sql = term->sql;
+
+	if (term->kind & (KIND_DATETIME | KIND_DURATION))
+		sql = decimal_sql(sql, time_digits, MAX_TIME_SCALE);
+	else if (term->kind == KIND_EXACT)
+		sql = signed_sql(term, term->whole_digits);
+	else if (term->kind != KIND_FLOAT && term->kind != KIND_BOOLEAN)
+		return NULL;
+	return make_term(KIND_FLOAT, FLOAT8OID, psprintf("(- %s)", sql));
+}
+
+/* Give all keys the direction of any that is text, or else of the first. */
+static bool
+align_keys(List *keys)
+{
+	SortKey    *model = NULL;
+	ListCell   *cell;
+
+	foreach(cell, keys)
+		if (!model || ((SortKey *) lfirst(cell))->term->kind == KIND_TEXT)
+			model = lfirst(cell);
+	foreach(cell, keys)
+	{
+		SortKey    *key = lfirst(cell);
+
+		if (key->descending != model->descending && !(key->term = reversed(key->term)))
+			return false;
+		key->descending = model->descending;
+	}
+	return true;
+}
+
+/*
+ * The list for the open SELECT's clauses.  It is empty if no key varies.  To find the
+ * ends of a RANGE frame, TiDB takes all keys to have the direction of the first.
+ */
 char *
-write_order(Deparser *deparser, List *clauses)
+write_order(Deparser *deparser, List *clauses, bool bounds_range)
 {
 	List	   *keys = NIL;
+	List	   *sqls = NIL;
 	ListCell   *cell;
 
 	foreach(cell, clauses)
 	{
 		SortGroupClause *clause = lfirst(cell);
 		Node	   *expr = get_sortgroupclause_expr(clause, deparser->statement->select->query->targetList);
-		Term	   *term = write_expr(deparser, (Expr *) expr, false);
-		bool		descending;
+		SortKey    *key = palloc(sizeof(SortKey));
 
-		if (!term)
+		*key = (SortKey) {write_expr(deparser, (Expr *) expr, false), exprCollation(expr), clause->nulls_first};
+		if (!key->term)
 			return NULL;
-		if (!read_sort_direction(clause, exprType(expr), &descending))
+		if (!read_sort_direction(clause, exprType(expr), &key->descending))
 			return refuse(deparser, "ORDER BY ... USING");
-		if (term->is_operand)
-			continue;
-		keys = lappend(keys, write_sort_key(deparser, term, exprCollation(expr), descending,
-											clause->nulls_first != descending));
-		if (!llast(keys))
+		if (!key->term->is_operand)
+			keys = lappend(keys, key);
+	}
+	if (bounds_range && !align_keys(keys))
+		return refuse(deparser, "a window that sorts text in both directions");
+
+	foreach(cell, keys)
+	{
+		SortKey    *key = lfirst(cell);
+
+		sqls = lappend(sqls, write_sort_key(deparser, key->term, key->collation, key->descending,
+											key->nulls_first != key->descending));
+		if (!llast(sqls))
 			return NULL;
 	}
-	return join_sql(keys, ", ");
+	return join_sql(sqls, ", ");
 }
 
 static char *

@@ -169,6 +169,7 @@ extern Term *make_condition(const char *format,...) pg_attribute_printf(1, 2);
 extern Term *term_with_sql(const Term *term, const char *sql);
 extern Term *with_tripwire(Deparser *deparser, const Term *term, const char *misfit);
 extern Term *guarded(Deparser *deparser, const Term *term, const char *misfit);
+extern Term *computable(Deparser *deparser, Term *term);
 extern TermKind kind_of_type(Oid type);
 extern Term *table_column_term(Deparser *deparser, const Source *source, Var *var);
 extern Term *column_term(Deparser *deparser, Var *var);
@@ -225,6 +226,7 @@ extern Term *write_floor(Deparser *deparser, const Call *call);
 /* text.c */
 extern const char *characters_sql(const Term *term);
 extern const char *unlimited_text_sql(const Deparser *deparser, const Term *term);
+extern const char *invalid_text_sql(const Deparser *deparser, const Term *term);
 extern bool is_deterministic(Oid collation);
 extern Term *write_text_comparison(Deparser *deparser, const Operation *operation);
 extern Term *write_text_list(Deparser *deparser, const Operation *operation, List *values);
@@ -235,6 +237,10 @@ extern Term *write_like(Deparser *deparser, const Operation *operation);
 /* strings.c */
 extern Term *write_substring(Deparser *deparser, const Call *call);
 extern Term *write_split_part(Deparser *deparser, const Call *call);
+extern Term *write_trim(Deparser *deparser, const Call *call);
+extern Term *write_padding(Deparser *deparser, const Call *call);
+extern Term *write_replace(Deparser *deparser, const Call *call);
+extern Term *write_text_sum(Deparser *deparser, const Call *call);
 extern Term *write_concat(Deparser *deparser, const Call *call);
 extern Term *write_case_change(Deparser *deparser, const Call *call);
 extern Term *write_ilike(Deparser *deparser, const Call *call);
@@ -244,13 +250,13 @@ extern Term *write_json_text(Deparser *deparser, const Call *call);
 
 /* datetime.c */
 extern Term *datetime_term(Oid type, const char *sql, int scale);
-extern Term *computable(Deparser *deparser, Term *term);
 extern Term *write_datetime_comparison(Deparser *deparser, const Operation *operation);
 
 /* zone.c */
 extern const char *zone_offset_sql(Deparser *deparser, const Term *time, pg_tz *zone);
 extern Term *local_time(Deparser *deparser, Term *time, pg_tz *zone);
 extern Term *instant_of(Deparser *deparser, Term *local, pg_tz *zone);
+extern pg_tz *named_zone(const Term *name);
 extern Term *write_at_time_zone(Deparser *deparser, const Call *call);
 
 /* calendar.c */
@@ -268,7 +274,7 @@ extern Term *write_date_bin(Deparser *deparser, const Call *call);
 /* order.c */
 extern const char *key_sql(Deparser *deparser, const Term *term, Oid collation);
 extern bool write_keys(Deparser *deparser, List *clauses, List **keys);
-extern char *write_order(Deparser *deparser, List *clauses);
+extern char *write_order(Deparser *deparser, List *clauses, bool bounds_range);
 
 /* aggregate.c */
 extern Expr *expand_average(Expr *expr);

@@ -168,7 +168,8 @@ close_select(Deparser *deparser)
 
 	if (!write_grouping(deparser, select, query->groupClause) ||
 		(query->distinctClause != NIL && !write_distinct(deparser, select)) ||
-		!(select->order = write_order(deparser, query->sortClause)) || !write_limit(deparser, select))
+		!(select->order = write_order(deparser, query->sortClause, false)) ||
+		!write_limit(deparser, select))
 		return false;
 
 	/* It yields one row even if none of its aggregates is wanted. */
@@ -235,7 +236,7 @@ write_scalar_subquery(Deparser *deparser, Query *query)
 	Term	   *value = select ? write_expr(deparser, linitial_node(TargetEntry, query->targetList)->expr, false) : NULL;
 	Term	   *result;
 
-	if (!value || value->type == BPCHAROID)
+	if (!value || value->type == BPCHAROID || (value->kind == KIND_TEXT && !(value = computable(deparser, value))))
 		return NULL;
 	add_output(select, typed_sql(value));
 	if (!close_select(deparser) || list_length(select->outputs) > 1)

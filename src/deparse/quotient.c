@@ -16,6 +16,7 @@
 #include "private.h"
 #include "utils/fmgroids.h"
 
+#define NUMERIC_BASE 10000
 #define NUMERIC_BASE_DIGITS 4
 #define MIN_SIGNIFICANT_DIGITS 16
 
@@ -26,21 +27,59 @@
 #define MAX_QUOTIENT_WHOLE_DIGITS 27
 #define MAX_DIVISOR_SCALE 9
 
+/* The digits in base 10000 that so many decimal ones take */
+static int
+base_digits(int digits)
+{
+	return (digits + NUMERIC_BASE_DIGITS - 1) / NUMERIC_BASE_DIGITS;
+}
+
+static int
+magnitude_of_literal(const char *literal)
+{
+	const char *first = literal + strspn(literal, "-0.");
+	const char *point = literal + strcspn(literal, ".");
+	int			exponent = point - first - (first < point);
+	int			weight = exponent >= 0 ? exponent / NUMERIC_BASE_DIGITS : -base_digits(-exponent);
+	int			digit = 0;
+
+	if (*first == '\0')
+		return 0;
+	for (; exponent >= weight * NUMERIC_BASE_DIGITS; exponent--)
+	{
+		first += *first == '.';
+		digit = digit * 10 + (*first ? *first++ - '0' : 0);
+	}
+	return weight * NUMERIC_BASE + digit;
+}
+
 /* A number's weight in base 10000, times 10000, plus its first digit in that base */
 static char *
 magnitude_sql(const Term *term)
 {
-	int			groups = (term->scale + NUMERIC_BASE_DIGITS - 1) / NUMERIC_BASE_DIGITS;
-	int			shift = groups * NUMERIC_BASE_DIGITS;
-	const char *value = decimal_sql(typed_sql(term), term->whole_digits, term->scale);
-	const char *digits = psprintf("CAST(%s AS CHAR(%d))",
-								  decimal_sql(psprintf("ABS(%s) * %.*s", value, shift + 1,
-													   psprintf("1%0*d", shift, 0)), MAX_DECIMAL_DIGITS, 0),
-								  MAX_DECIMAL_DIGITS);
+	int			shift = base_digits(term->scale) * NUMERIC_BASE_DIGITS;
+	const char *digits = psprintf("ABS(%s)", signed_sql(term, term->whole_digits));
 
-	return psprintf("IF(%s = 0, 0, ((LENGTH(%s) - 1) DIV 4 - %d) * 10000 + "
-					"CAST(LEFT(%s, (LENGTH(%s) - 1) MOD 4 + 1) AS SIGNED))",
-					typed_sql(term), digits, groups, digits, digits);
+	if (term->param)
+		return psprintf("%d", magnitude_of_literal(inline_sql(term)));
+	if (shift > 0)
+		digits = decimal_sql(psprintf("%s * 1%0*d", digits, shift, 0), MAX_DECIMAL_DIGITS, 0);
+	digits = psprintf("CAST(%s AS CHAR(%d))", digits, MAX_DECIMAL_DIGITS);
+	digits = psprintf("((LENGTH(%s) - 1) DIV 4 * 10000 + CAST(LEFT(%s, (LENGTH(%s) - 1) MOD 4 + 1) AS SIGNED))",
+					  digits, digits, digits);
+	return shift == 0 ? unconstify(char *, digits) :
+		psprintf("IF(%s = 0, 0, %s - %d)", typed_sql(term), digits, base_digits(shift) * NUMERIC_BASE);
+}
+
+/* Could the quotient have more decimals than TiDB can round to? */
+static bool
+may_need_more_decimals(const Term *dividend, const Term *divisor)
+{
+	int			most_shift = base_digits(dividend->scale) + base_digits(divisor->whole_digits);
+
+	return dividend->shown_scale_sql || divisor->shown_scale_sql ||
+		Max(dividend->shown_scale, divisor->shown_scale) > MAX_QUOTIENT_SCALE ||
+		MIN_SIGNIFICANT_DIGITS + most_shift * NUMERIC_BASE_DIGITS > MAX_QUOTIENT_SCALE;
 }
 
 /* The divisor must already be safe from zero. */
@@ -61,8 +100,9 @@ write_quotient(Deparser *deparser, Term *dividend, Term *divisor)
 	scale = psprintf("GREATEST(%d - 4 * CAST(FLOOR((%s - %s - 1) / 1e4) AS SIGNED), %s, %s)",
 					 MIN_SIGNIFICANT_DIGITS, magnitude_sql(dividend), magnitude_sql(divisor),
 					 shown_scale_sql(dividend), shown_scale_sql(divisor));
-	result = guarded(deparser, exact_term(NUMERICOID, scale, 2, 0),
-					 psprintf("%s > %d", scale, MAX_QUOTIENT_SCALE));
+	result = exact_term(NUMERICOID, scale, 2, 0);
+	if (may_need_more_decimals(dividend, divisor))
+		result = guarded(deparser, result, psprintf("%s > %d", scale, MAX_QUOTIENT_SCALE));
 	if (!result)
 		return NULL;
 

@@ -18,6 +18,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/tlist.h"
 #include "private.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -104,6 +105,11 @@ finish(Node *node, void *arg)
 
 	if (!node || finisher->has_failed)
 		return node;
+
+	/* What only a group or a window needed would keep rows apart under DISTINCT. */
+	if (query->distinctClause != NIL && tlist_member((Expr *) node, query->targetList) &&
+		!is_key_of(query->distinctClause, query, (Expr *) node))
+		return (Node *) makeNullConst(exprType(node), exprTypmod(node), exprCollation(node));
 	if (!must_be_fetched(query, node))
 		return expression_tree_mutator(node, finish, finisher);
 

@@ -14,6 +14,10 @@
 #include "utils/builtins.h"
 
 #define MAX_PART_NUMBER 100
+#define MAX_PADDED_LENGTH 10000
+
+/* By this factor, a TEXT column's value can grow and still not be long. */
+#define MAX_GROWTH 16
 
 /*
  * Characters whose case Unicode has always mapped one to one and in any context,
@@ -35,26 +39,78 @@ write_substring(Deparser *deparser, const Call *call)
 	return make_term(KIND_TEXT, TEXTOID, fill_template(call->sql, call->args));
 }
 
+/* Is it, or will it be once it is known? */
+static bool
+is_one_character(const Term *operand)
+{
+	const char *text = known_text(operand);
+
+	return !text || (text[0] != '\0' && text[pg_utf_mblen((const unsigned char *) text)] == '\0');
+}
+
+/* SQL that joins texts, which is NULL if the result would pass max_allowed_packet */
+static Term *
+joined_text(Deparser *deparser, const char *sql, const char *joined)
+{
+	Term	   *result = make_term(KIND_TEXT, TEXTOID, sql);
+
+	return !deparser->has_long_text ? result : guarded(deparser, result, psprintf("%s IS NULL", joined));
+}
+
 /* A longer delimiter could overlap itself. */
 Term *
 write_split_part(Deparser *deparser, const Call *call)
 {
-	const char *delimiter = known_text(call->args[1]);
 	const RemoteParam *number = call->args[2]->param;
 
-	if ((delimiter && (delimiter[0] == '\0' || delimiter[pg_utf_mblen((const unsigned char *) delimiter)])) ||
-		(number && (number->integer < 1 || number->integer > MAX_PART_NUMBER)))
+	if (!is_one_character(call->args[1]) || (number && (number->integer < 1 || number->integer > MAX_PART_NUMBER)))
 		return NULL;
-	return make_term(KIND_TEXT, TEXTOID,
-					 fill_template("SUBSTRING_INDEX(SUBSTRING_INDEX(CONCAT($1, REPEAT($2, $3)), $2, $3), $2, -1)",
-								   call->args));
+	return joined_text(deparser,
+					   fill_template("SUBSTRING_INDEX(SUBSTRING_INDEX(CONCAT($1, REPEAT($2, $3)), $2, $3), $2, -1)",
+									 call->args),
+					   fill_template("CONCAT_WS('', $1, REPEAT($2, $3))", call->args));
 }
 
-/* concat() passes over NULLs, as CONCAT_WS does. */
+/* PostgreSQL trims any of the characters, and TiDB only all in a row. */
+Term *
+write_trim(Deparser *deparser, const Call *call)
+{
+	return is_one_character(call->args[1]) ? make_term(KIND_TEXT, TEXTOID, fill_template(call->sql, call->args)) : NULL;
+}
+
+/* TiDB makes NULL of a negative length, and may of an empty filler. */
+Term *
+write_padding(Deparser *deparser, const Call *call)
+{
+	const RemoteParam *length = call->args[1]->param;
+	const RemoteParam *filler = call->args[2]->param;
+
+	if ((length && (length->integer < 0 || length->integer > MAX_PADDED_LENGTH)) || (filler && filler->length == 0))
+		return NULL;
+	return make_term(KIND_TEXT, TEXTOID, fill_template(call->sql, call->args));
+}
+
+Term *
+write_replace(Deparser *deparser, const Call *call)
+{
+	const Term *replacement = call->args[2];
+
+	deparser->has_long_text |= !replacement->is_operand || (replacement->param && replacement->param->length > MAX_GROWTH);
+	return make_term(KIND_TEXT, TEXTOID, fill_template(call->sql, call->args));
+}
+
+Term *
+write_text_sum(Deparser *deparser, const Call *call)
+{
+	return joined_text(deparser, fill_template(call->sql, call->args), fill_template("CONCAT_WS('', $1, $2)", call->args));
+}
+
+/* These pass over NULLs, as CONCAT_WS does.  The rule's SQL is concat()'s separator. */
 Term *
 write_concat(Deparser *deparser, const Call *call)
 {
-	List	   *parts = NIL;
+	List	   *parts = call->sql ? list_make1(remote_quote_text(call->sql, strlen(call->sql))) : NIL;
+	const char *sql;
 	ListCell   *cell;
 
 	foreach(cell, call->exprs)
@@ -70,11 +126,12 @@ write_concat(Deparser *deparser, const Call *call)
 			part = write_expr(deparser, arg, false);
 		else
 			part = write_io_cast(deparser, &(CoerceViaIO) {.arg = arg,.resulttype = TEXTOID});
-		if (!part || part->kind != KIND_TEXT)
+		if (!part || part->kind != KIND_TEXT || !(part = computable(deparser, part)))
 			return NULL;
 		parts = lappend(parts, unconstify(char *, typed_sql(part)));
 	}
-	return make_term(KIND_TEXT, TEXTOID, psprintf("CONCAT_WS('', %s)", join_sql(parts, ", ")));
+	sql = psprintf("CONCAT_WS(%s)", join_sql(parts, ", "));
+	return joined_text(deparser, sql, sql);
 }
 
 /* Do the two texts, which are in UTF-8, differ only in case under the collation? */

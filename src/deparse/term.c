@@ -89,6 +89,27 @@ guarded(Deparser *deparser, const Term *term, const char *misfit)
 	return deparser->tripwires == TRIP_FREELY ? with_tripwire(deparser, term, misfit) : NULL;
 }
 
+/*
+ * The term, fit to compute with.  Functions make NULL or nonsense of a zero date, and
+ * question marks of invalid bytes.
+ */
+Term *
+computable(Deparser *deparser, Term *term)
+{
+	const char *sql = typed_sql(term);
+	const char *misfit = term->may_be_zero ?
+		psprintf("YEAR(%s) = 0 OR MONTH(%s) = 0 OR DAYOFMONTH(%s) = 0", sql, sql, sql) :
+		invalid_text_sql(deparser, term);
+
+	if (!misfit)
+		return term;
+	if (deparser->tripwires == TRIP_NEVER)
+		return NULL;
+	term = with_tripwire(deparser, term, misfit);
+	term->may_be_zero = false;
+	return term;
+}
+
 TermKind
 kind_of_type(Oid type)
 {
@@ -223,6 +244,9 @@ table_column_term(Deparser *deparser, const Source *source, Var *var)
 		else
 			deparser->assumed = bms_add_member(deparser->assumed, var->varattno);
 	}
+
+	deparser->has_long_text |= column->field.type == REMOTE_JSON ||
+		strcmp(column->declaration, "mediumtext") == 0 || strcmp(column->declaration, "longtext") == 0;
 
 	if (remote_type_has_date(column->field.type))
 	{

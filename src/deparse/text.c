@@ -78,6 +78,15 @@ unlimited_text_sql(const Deparser *deparser, const Term *term)
 					term->sql, PG_INT32_MAX);
 }
 
+/* A test for bytes that are not UTF-8, which TiDB lets into latin1; or NULL if there can be none */
+const char *
+invalid_text_sql(const Deparser *deparser, const Term *term)
+{
+	if (term->kind != KIND_TEXT || !term->column || !has_charset(term->column, "latin1") || !writes_for_tidb(deparser))
+		return NULL;
+	return psprintf("HEX(%s) <> HEX(CONVERT(%s USING utf8mb4))", term->sql, term->sql);
+}
+
 /* An operand follows the side that is cast. */
 static const char *
 bytes_sql(const Deparser *deparser, const Term *term)
@@ -219,8 +228,8 @@ text_key_sql(const Deparser *deparser, const Term *term, Oid collation)
 }
 
 /*
- * The same, that also sorts as the term does.  Under a LIMIT, unistore loses rows
- * if their key is a mere cast.
+ * The same, that also sorts as the term does.  Given a mere cast, unistore loses rows
+ * under a LIMIT, and MIN and MAX overlook trailing spaces.
  */
 const char *
 text_sort_sql(const Deparser *deparser, const Term *term, Oid collation)

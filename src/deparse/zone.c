@@ -143,11 +143,18 @@ instant_of(Deparser *deparser, Term *local, pg_tz *zone)
 }
 
 /* An abbreviation would be looked up first, but only UTC is one of these. */
+pg_tz *
+named_zone(const Term *name)
+{
+	const char *text = known_text(name);
+
+	return text && (strchr(text, '/') || pg_strcasecmp(text, "UTC") == 0) ? pg_tzset(text) : NULL;
+}
+
 Term *
 write_at_time_zone(Deparser *deparser, const Call *call)
 {
-	const char *name = known_text(call->args[0]);
-	pg_tz	   *zone = name && (strchr(name, '/') || pg_strcasecmp(name, "UTC") == 0) ? pg_tzset(name) : NULL;
+	pg_tz	   *zone = named_zone(call->args[0]);
 
 	if (!zone)
 		return NULL;

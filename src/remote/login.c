@@ -30,7 +30,10 @@ extern int	ma_pvio_register_callback(my_bool add,
 
 #define MAX_PACKET_SIZE (1024UL * 1024 * 1024)
 
-/* Every inherited setting that could change a result is pinned. */
+/*
+ * Every inherited setting that could change a result is pinned.  The caches of
+ * correlated subqueries are off, since they would answer for 'A' what they found for 'a'.
+ */
 #define LAX_SQL_MODE "NO_AUTO_VALUE_ON_ZERO"
 #define SQL_MODE "STRICT_ALL_TABLES," LAX_SQL_MODE
 #define SESSION_SETTINGS \
@@ -41,7 +44,8 @@ extern int	ma_pvio_register_callback(my_bool add,
 	" transaction_isolation = 'REPEATABLE-READ'"
 #define MARIADB_SETTINGS \
 	", sql_mode = '" SQL_MODE ",SIMULTANEOUS_ASSIGNMENT'," \
-	" max_statement_time = 0, tx_isolation = 'REPEATABLE-READ'"
+	" max_statement_time = 0, tx_isolation = 'REPEATABLE-READ'," \
+	" optimizer_switch = 'subquery_cache=off'"
 #define NON_TIDB_SETTINGS \
 	", sql_auto_is_null = 0, sql_safe_updates = 0, net_write_timeout = 86400"
 
@@ -52,7 +56,8 @@ extern int	ma_pvio_register_callback(my_bool add,
 #define TIDB_SETTINGS \
 	", sql_mode = '" SQL_MODE "', max_execution_time = 0," \
 	" transaction_isolation = 'READ-COMMITTED'," \
-	" tidb_ignore_prepared_cache_close_stmt = OFF," \
+	" tidb_ignore_prepared_cache_close_stmt = OFF, tidb_mem_quota_apply_cache = 0," \
+	" windowing_use_high_precision = ON," \
 	" tidb_constraint_check_in_place = ON," \
 	" tidb_constraint_check_in_place_pessimistic = ON, tidb_retry_limit = 0," \
 	" allow_auto_random_explicit_insert = ON"

@@ -333,10 +333,15 @@ class Selects:
 
     def distinct(self, depth, outermost=False):
         rows = self.rows(depth)
-        columns, ambiguous = self._kept(self.dice.some(1, 2, self.over(rows.columns).any),
-                                        outermost)
-        return self._sorted(Relation(f"SELECT DISTINCT {select_list(columns)} {rows.sql}", columns,
-                                     columns, ambiguous=ambiguous))
+        scope = self.over(rows.columns)
+        values, ending = self.dice.some(1, 2, scope.any), ""
+        if self.dice.chance(15):
+            values[-1] = self._window(rows)
+        elif self.dice.chance(15):
+            values, ending = [self.aggregate(scope)], f" GROUP BY {scope.any().sql}"
+        columns, ambiguous = self._kept(values, outermost)
+        return self._sorted(Relation(f"SELECT DISTINCT {select_list(columns)} {rows.sql}{ending}",
+                                     columns, columns, ambiguous=ambiguous))
 
     def windowed(self, depth, outermost=False):
         rows = self.rows(depth, {0: 4, 1: 1})
