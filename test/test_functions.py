@@ -186,8 +186,9 @@ def test_durations(db):
         "COALESCE(x, '25 hours')", "NULLIF(x, '24 hours')")
 
 
-def test_a_day_is_not_shown_as_hours(db):
-    Sample(db, x=("TIME", [None])).check_statements(
+def test_values_come_back_as_written(db):
+    Sample(db, x=("TIME", [None]), f=("DOUBLE", [None])).check_statements(
+        "SELECT COALESCE(f, '-0'), count(*) FROM t GROUP BY 1",
         "SELECT COALESCE(x, '1 day'), count(*) FROM t GROUP BY 1",
         "SELECT max(v) FROM (SELECT x FROM t UNION ALL SELECT '1 day -1 hour' FROM t) s (v)")
 

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -227,16 +229,26 @@ write_function(Deparser *deparser, FuncExpr *expr)
 	return write_call(deparser, expr->funcid, &call);
 }
 
+/* A day is sent as 24 hours, and a minus zero without its sign. */
+static bool
+comes_back_otherwise(Oid type, Datum value)
+{
+	double		real;
+
+	if (kind_of_type(type) != KIND_FLOAT)
+		return type == INTERVALOID && DatumGetIntervalP(value)->day != 0;
+	real = type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value);
+	return real == 0 && signbit(real);
+}
+
 static Term *
 write_operand(Deparser *deparser, Expr *operand)
 {
 	Term	   *term = operand_term(deparser, exprType((Node *) operand), operand_value(deparser, operand));
 
-	/* A day would come back as 24 hours.  A scan only compares it. */
-	if (term && term->param && term->type == INTERVALOID && deparser->statement &&
-		DatumGetIntervalP(term->value->constvalue)->day != 0)
-		return NULL;
-	return term;
+	/* A scan only compares it. */
+	return term && term->param && deparser->statement && comes_back_otherwise(term->type, term->value->constvalue) ?
+		NULL : term;
 }
 
 static Term *

@@ -167,8 +167,15 @@ write_division(Deparser *deparser, const Operation *operation)
 	if (!checked.right)
 		return NULL;
 	if (strcmp(operation->op, "MOD") == 0)
-		return exact_result(&checked, Min(left->whole_digits, checked.right->whole_digits),
-							Max(left->scale, checked.right->scale));
+	{
+		result = exact_result(&checked, Min(left->whole_digits, checked.right->whole_digits),
+							  Max(left->scale, checked.right->scale));
+
+		/* MariaDB's remainder may be a minus zero, which it finds less than zero. */
+		if (result && !result->is_integer && !writes_for_tidb(deparser))
+			result->sql = psprintf("(%s + 0)", result->sql);
+		return result;
+	}
 	if (operation->result_type == NUMERICOID)
 		return write_quotient(deparser, left, checked.right);
 
@@ -199,6 +206,10 @@ write_float_arithmetic(Deparser *deparser, const Operation *operation)
 	Term	   *result;
 
 	if (operation->result_type != FLOAT8OID || !right)
+		return NULL;
+
+	/* MariaDB would return a minus zero without its sign. */
+	if (deparser->statement && !writes_for_tidb(deparser) && (op == '*' || op == '/'))
 		return NULL;
 	deparser->may_fail = true;
 	result = make_term(KIND_FLOAT, FLOAT8OID, psprintf("(%s %c %s)", left->sql, op, right->sql));
