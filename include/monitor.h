@@ -75,7 +75,7 @@ monitor_batch_rows(const Monitor *monitor)
 }
 
 /* throttle.c */
-extern bool monitor_is_throttled(void);
+extern bool monitor_is_throttled(const Monitor *monitor);
 extern void monitor_init(void);
 
 /* waits.c */

@@ -87,6 +87,22 @@ def test_a_copy_pays_once_for_each_row(db):
     assert db.stored("u") == pairs(ROWS)
 
 
+def test_a_limit_changes_no_result(db):
+    db.remote_sql("CREATE TABLE keyless (n INT)")
+    db.import_tables("keyless")
+    db.sql("SET tidb_fdw.max_rows_per_second = 5000")
+    assert db.count("UPDATE t SET v = -v WHERE id > 10") == ROWS - 10
+    assert db.count("DELETE FROM t WHERE v < 0") == ROWS - 10
+    assert db.count("INSERT INTO keyless SELECT id FROM t") == 10
+    assert db.count("DELETE FROM keyless WHERE n > 1") == 9
+    assert (db.stored(), db.stored("keyless")) == (pairs(10), [(1,)])
+
+
+def test_batches_that_are_held_back_are_paced_too(db):
+    db.sql("BEGIN; INSERT INTO u VALUES (0, 0); SET tidb_fdw.max_rows_per_second = 1000")
+    assert seconds(db, "INSERT INTO u SELECT n, 0 FROM u, generate_series(1, 1000) n") > 0.9
+
+
 def test_a_throttled_write_is_sent_evenly(db, relay):
     plain_text(db, relay)
     db.sql("SET tidb_fdw.max_rows_per_second = 500")
@@ -180,6 +196,7 @@ def test_progress_of_a_chunked_load(db):
         assert row.bytes > 0 and row.rows_committed in (200, 300)
 
 
+@pytest.mark.tidb_only
 def test_progress_of_insert_select_in_ranges(db):
     db.sql("SET tidb_fdw.commit_rows = 500; SET tidb_fdw.max_rows_per_second = 10")
     with running(db, "INSERT INTO u TABLE t", "rows > 0") as (observer, _):

@@ -90,7 +90,7 @@ writer_obstacle(const Writer *writer, const QueryRequest *request)
 		return "another user mapping";
 	if (remote_reads_the_past())
 		return "tidb_fdw.as_of";
-	if (writer->commit_rows == 0 && monitor_is_throttled())
+	if (needs_paced_batches(writer))
 		return "tidb_fdw.max_rows_per_second";
 	if (writer->reads_back || (triggers && (triggers->trig_insert_before_row || triggers->trig_insert_before_statement)) ||
 		(constraints && constraints->has_generated_stored) || writer->generated != NIL)

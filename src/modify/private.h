@@ -140,6 +140,10 @@ struct Writer
 	HTAB	   *seen_keys;		/* if a key can come twice */
 };
 
+/* One remote statement that does it all could not be held to a rate. */
+#define needs_paced_batches(writer) \
+	((writer)->commit_rows == 0 && monitor_is_throttled((writer)->channel ? (writer)->channel->monitor : NULL))
+
 /* channel.c */
 extern Channel *channel_join(Writer *writer, const char *server_name);
 extern void channel_leave(Channel *channel);

@@ -84,9 +84,7 @@ push_whole_statement(Writer *writer)
 		writer->scan->ss.ps.subPlan != NIL)
 		return false;
 
-	/* One remote statement cannot be paced.  With no key, there is no other way. */
-	if (writer->commit_rows == 0 && monitor_is_throttled() &&
-		table_key(writer->table, writer->description, true) != NIL)
+	if (needs_paced_batches(writer) && table_key(writer->table, writer->description, true) != NIL)
 		return false;
 
 	filter = deparse_filters(&deparser, plan->fdw_recheck_quals, &all_written);

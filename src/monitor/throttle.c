@@ -41,11 +41,11 @@ monitor_init(void)
 							NULL, NULL, NULL);
 }
 
-/* Has the user asked for a limit, so that work had better be done in steps? */
+/* Had the work better be done in steps?  What is only explained has no monitor. */
 bool
-monitor_is_throttled(void)
+monitor_is_throttled(const Monitor *monitor)
 {
-	return max_rows_per_second > 0;
+	return (monitor ? monitor->rate : max_rows_per_second) > 0;
 }
 
 /* With the slot locked.  A function can change the setting in mid-statement. */
