@@ -82,7 +82,7 @@ def test_far_years(db):
     Sample(db, x=("DATETIME(6)", times)).check(
         *(f"date_trunc('{unit}', x)" for unit in UNITS),
         *(f"extract({field} FROM x)" for field in FIELDS),
-        "date_part('epoch', x)", "x::date", "x::time", "x::date::text", "x::text",
+        "date_part('epoch', x)", "date(x)", "x::time", "x::date::text", "x::text",
         "x::date - date '2000-01-01'", "extract(epoch FROM x - timestamp '0001-01-01')",
         "to_char(x, 'YYYY YY IYYY-IW Q DDD Day Dy FMMonth HH12:MI:SS.US AM')",
         "to_char(x, 'D ID WW MS MON MONTH DAY DY HH')", "floor(extract(epoch FROM x) / 86400)",
@@ -177,7 +177,8 @@ DOCUMENTS = ['1', '"a"', 'null', '[[1], 2]', '{"0": 5, "a": 1}', '{"a": "\\"x\\"
 def test_json(db):
     Sample(db, declared={"x": "jsonb"}, x=("JSON", DOCUMENTS)).check(
         "x ->> 'a'", "x ->> 0", "x ->> 1", "x -> 'a' ->> 0", "x -> 0 ->> 'a'", "x -> 0 ->> 0",
-        "x #>> '{a,b}'", "x #>> '{}'", "x #> '{a}' ->> 'b'",
+        "x #>> '{a,b}'", "x #>> '{}'", "x -> 'a' IS NULL", "x -> 0 IS NULL",
+        "x #> '{a}' ->> 'b'",
         "jsonb_extract_path_text(x, 'a', 'b')", "(x #>> ARRAY['a']::text[])::text")
 
 
@@ -244,6 +245,27 @@ def test_rows_of_an_unused_outer_join_are_counted(db):
         f"SELECT DISTINCT count(*) OVER (PARTITION BY a.k) FROM {join} ORDER BY 1",
         "SELECT max(k) FROM (SELECT a.k FROM t a LEFT JOIN (SELECT k FROM t LIMIT 9) b USING (k)"
         " ORDER BY 1 OFFSET 6) s")
+
+
+def test_unmatched_rows_are_counted(db):
+    join = "FROM t a LEFT JOIN t b ON b.id = a.k"
+    first = f"SELECT b.n {join} ORDER BY a.id LIMIT 2"
+    Sample(db, k=("INT", [9, 1, 2, 3])).check_statements(
+        f"SELECT count(*) FROM ({first}) s WHERE n > 0", f"SELECT max(n) FROM ({first}) s",
+        f"SELECT count(*) FROM (({first}) UNION ALL ({first})) s JOIN t USING (n)",
+        f"SELECT count(*) FROM t WHERE n IN ({first})",
+        f"SELECT count(*) FROM t WHERE n NOT IN ({first})",
+        f"SELECT count(*) FROM t WHERE n = (SELECT b.n {join} WHERE a.id <> t.id + 9"
+        " ORDER BY a.id LIMIT 1)",
+        f"SELECT sum(r) FROM (SELECT b.n, rank() OVER (ORDER BY a.id) r {join}) s WHERE n > 0")
+
+
+def test_a_total_can_be_filtered_out(db):
+    Sample(db, k=("INT", [0, 1, 0])).check_statements(*(
+        f"SELECT id FROM t a WHERE k = ({count}) ORDER BY 1" for count in (
+            "SELECT count(*) FROM (SELECT min(n) FROM t) s WHERE a.k = 1",
+            "SELECT count(*) FROM (SELECT min(n), 1 AS one FROM t) s WHERE a.k = one",
+            "SELECT count(*) FROM t HAVING a.k = 1")))
 
 
 def test_distinct_ignores_what_is_not_returned(db):

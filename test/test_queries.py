@@ -13,7 +13,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness.database import fresh_database
-from harness.plans import Pushed, fallback_reasons, how_pushed, remote_statements
+from harness.plans import Pushed, fallback_reasons, how_pushed, obstacles, remote_statements
 from querygen import cases
 from querygen.dice import Dice, shrink
 from querygen.tables import create_remote
@@ -96,7 +96,7 @@ def compare(databases, generate, count):
             reasons.update(why)
             empty += not expected.rows and not expected.sqlstate
             print(number, way, twins.locale, twins.zone, case.sql, found.message, *why,
-                  sep="\t", file=log)
+                  *(obstacles(found.plan) if found.plan else []), sep="\t", file=log)
 
             if problem := difference(twins, case, found, expected):
                 differing.append(number)

@@ -91,8 +91,9 @@ write_extreme(Deparser *deparser, Aggregation *aggregation)
 	Term	   *arg = aggregation->arg;
 	const char *sql;
 
+	/* TiDB may turn it into a search for the first value that is not NULL. */
 	aggregation->is_distinct = false;
-	if (arg->shown_scale_sql)
+	if (arg->shown_scale_sql || (aggregation->window[0] == '\0' && !can_be_tested(deparser, arg)))
 		return NULL;
 	if (arg->kind != KIND_TEXT)
 		return term_with_sql(arg, call_sql(aggregation, aggregation->function, typed_sql(arg)));
@@ -101,8 +102,8 @@ write_extreme(Deparser *deparser, Aggregation *aggregation)
 	if ((arg->type == BPCHAROID && arg->typmod < 0) || !(arg = computable(deparser, arg)) ||
 		!(sql = text_sort_sql(deparser, arg, aggregation->collation)))
 		return NULL;
-	return term_with_sql(arg, psprintf("CONVERT(UNHEX(%s) USING utf8mb4) COLLATE utf8mb4_bin",
-									   call_sql(aggregation, aggregation->function, sql)));
+	return term_with_sql(arg, psprintf("CAST(UNHEX(%s) AS CHAR(%d))",
+									   call_sql(aggregation, aggregation->function, sql), PG_INT32_MAX));
 }
 
 static const AggregateRule aggregate_rules[] = {
@@ -188,6 +189,20 @@ expand_average(Expr *expr)
 	return quotient;
 }
 
+/* Where the count is zero the sum is NULL, so the divisor needs no tripwire. */
+static Term *
+write_average(Deparser *deparser, OpExpr *quotient)
+{
+	Term	   *sum;
+	Term	   *count;
+
+	if (quotient->opresulttype != NUMERICOID)
+		return write_expr(deparser, (Expr *) quotient, false);
+	sum = write_expr(deparser, linitial(quotient->args), false);
+	count = sum ? write_expr(deparser, lsecond(quotient->args), false) : NULL;
+	return count ? write_quotient(deparser, sum, count) : NULL;
+}
+
 Term *
 write_aggregate(Deparser *deparser, Aggref *aggregate)
 {
@@ -201,7 +216,7 @@ write_aggregate(Deparser *deparser, Aggref *aggregate)
 	if (!select || aggregate->agglevelsup != 0)
 		return NULL;
 	if (average)
-		return write_expr(deparser, average, false);
+		return write_average(deparser, (OpExpr *) average);
 
 	before = *select;
 	select->in_having = false;
@@ -315,7 +330,7 @@ write_window_function(Deparser *deparser, WindowFunc *function)
 	if (!deparser->statement || !writes_for_tidb(deparser) || name[0] == '\0')
 		return NULL;
 	if (average)
-		return write_expr(deparser, average, false);
+		return write_average(deparser, (OpExpr *) average);
 	aggregation.window = window_sql(deparser, function->winref, function->winagg || strstr(name, "_value"));
 	if (!aggregation.window)
 		return NULL;

@@ -322,16 +322,24 @@ write_key_in_having(Deparser *deparser, Select *select, Expr *key)
 Term *
 write_expr(Deparser *deparser, Expr *expr, bool in_filter)
 {
-	Select	   *select = deparser->statement ? deparser->statement->select : NULL;
+	Statement  *statement = deparser->statement;
+	Select	   *select = statement ? statement->select : NULL;
+	int			other_origins = statement ? statement->origins : 0;
 	Term	   *term;
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
 	deparser->obstacle = NULL;
+	if (statement)
+		statement->origins = 0;
 	if (select && select->in_having && is_key_of(select->query->groupClause, select->query, expr))
 		term = write_key_in_having(deparser, select, expr);
 	else
 		term = write_node(deparser, expr, in_filter);
+	if (statement && term)
+		term->origins = IsA(expr, WindowFunc) ? 0 : statement->origins;
+	if (statement)
+		statement->origins = other_origins | (term ? term->origins : 0);
 
 	/* SQL that repeats its arguments grows exponentially with their nesting. */
 	if (term && strlen(term->sql) > MAX_SQL_BYTES)

@@ -55,6 +55,37 @@ add_witness(Deparser *deparser, const Source *source, const RemoteColumn *column
 											source->table->name));
 }
 
+static bool
+counts_rows(const Query *query)
+{
+	return query->hasWindowFuncs || query->limitCount || query->limitOffset;
+}
+
+/*
+ * A value that the open SELECT returns to another.  If a test of it is false for NULL,
+ * TiDB makes an inner join of the outer join that it comes from, even though a window
+ * or a limit in between has to count the rows.
+ */
+Term *
+write_output(Deparser *deparser, Expr *expr)
+{
+	Term	   *term = write_expr(deparser, expr, false);
+
+	if (term && (term->origins & ORIGIN_NULLABLE) && counts_rows(deparser->statement->select->query))
+	{
+		term->origins |= ORIGIN_COUNTED;
+		deparser->statement->origins |= ORIGIN_COUNTED;
+	}
+	return term;
+}
+
+bool
+can_be_tested(Deparser *deparser, const Term *term)
+{
+	return !(term->origins & ORIGIN_COUNTED) || !writes_for_tidb(deparser) ||
+		refuse(deparser, "a test of an outer join's column above a window or a limit") != NULL;
+}
+
 /* Make the term an output of the SELECT, and return it as seen under that alias. */
 Term *
 export_term(Select *select, const Term *term, const char *alias)
@@ -114,7 +145,7 @@ write_subquery(Deparser *deparser, Source *source, Query *query)
 			continue;
 
 		/* The planner has put a NULL, of any type, for each output that is not used. */
-		term = write_expr(deparser, target->expr, false);
+		term = write_output(deparser, target->expr);
 		if (!term && !IsA(target->expr, Const))
 			return NULL;
 		while (list_length(source->columns) < target->resno)
@@ -151,14 +182,20 @@ write_relation(Deparser *deparser, Index varno)
 bool
 write_conditions(Deparser *deparser, Node *quals, List **conditions)
 {
+	Select	   *select = deparser->statement->select;
 	ListCell   *cell;
 
 	foreach(cell, (List *) quals)
 	{
+		int			outer_references = select->outer_references;
 		Term	   *term = write_expr(deparser, lfirst(cell), true);
 
-		if (!term)
+		if (!term || !can_be_tested(deparser, term))
 			return false;
+
+		/* TiDB may test it before the aggregation, which then still yields its row. */
+		if (select->outer_references > outer_references && deparser->statement->ntotals > select->earlier_totals)
+			return refuse(deparser, "a test of an outer query's column above a total") != NULL;
 		if (term->kind != KIND_BOOLEAN)
 			return refuse(deparser, describe_expr(lfirst(cell))) != NULL;
 		*conditions = lappend(*conditions, unconstify(char *, as_conjunct(term)));
@@ -177,8 +214,7 @@ may_lose_outer_join(const Select *select)
 	{
 		const Query *query = select->query;
 
-		if (select->outer ? query->hasWindowFuncs || query->limitCount || query->limitOffset :
-			query->hasWindowFuncs && query->distinctClause != NIL)
+		if (select->outer ? counts_rows(query) : query->hasWindowFuncs && query->distinctClause != NIL)
 			return true;
 	}
 	return false;

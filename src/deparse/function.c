@@ -30,6 +30,7 @@ typedef struct FunctionRule
 
 static Term *write_plain_call(Deparser *deparser, const Call *call);
 static Term *write_byte_function(Deparser *deparser, const Call *call);
+static Term *write_cast(Deparser *deparser, const Call *call);
 static Term *write_modulo(Deparser *deparser, const Call *call);
 
 static const FunctionRule function_rules[] = {
@@ -92,6 +93,9 @@ static const FunctionRule function_rules[] = {
 	{"texticnlike", "tT", write_ilike, "NOT LIKE"},
 	{"varchar", "tNB", write_varchar_typmod},
 
+	{"date", "d", write_cast},
+	{"timestamp", "d", write_cast},
+	{"timestamptz", "d", write_cast},
 	{"date_trunc", "Td", write_date_trunc},
 	{"date_trunc", "TdT", write_date_trunc},
 	{"extract", "T?", write_extract},
@@ -110,6 +114,9 @@ static const FunctionRule function_rules[] = {
 	{"timestamptz_pl_interval", "d?", write_interval_sum, "DATE_ADD"},
 	{"timestamptz_mi_interval", "d?", write_interval_sum, "DATE_SUB"},
 
+	{"jsonb_object_field", "??", write_json_value},
+	{"jsonb_array_element", "??", write_json_value},
+	{"jsonb_extract_path", "??", write_json_value},
 	{"jsonb_object_field_text", "??", write_json_text},
 	{"jsonb_array_element_text", "??", write_json_text},
 	{"jsonb_extract_path_text", "??", write_json_text},
@@ -156,6 +163,13 @@ static Term *
 write_byte_function(Deparser *deparser, const Call *call)
 {
 	return GetDatabaseEncoding() == PG_UTF8 ? write_plain_call(deparser, call) : NULL;
+}
+
+/* One that is spelt as a call */
+static Term *
+write_cast(Deparser *deparser, const Call *call)
+{
+	return cast_term(deparser, call->args[0], call->result_type);
 }
 
 static Term *

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * json.c
- *	  The text of a field in a jsonb column.
+ *	  The fields of a jsonb column.
  *
  *-------------------------------------------------------------------------
  */
@@ -95,6 +95,26 @@ read_path(Deparser *deparser, JsonPath *path, List *args)
 	return add_steps(deparser, path, lsecond(args));
 }
 
+static bool
+start_path(Deparser *deparser, JsonPath *path, const Call *call)
+{
+	initStringInfo(&path->steps);
+	appendStringInfoChar(&path->steps, '$');
+	return read_path(deparser, path, call->exprs);
+}
+
+/* It can be tested for NULL, counted, or returned. */
+Term *
+write_json_value(Deparser *deparser, const Call *call)
+{
+	JsonPath	path = {0};
+
+	if (!start_path(deparser, &path, call))
+		return NULL;
+	return make_term(KIND_OPAQUE, JSONBOID, path.array_tests == NIL ? extract_sql(&path) :
+					 psprintf("IF(%s, %s, NULL)", join_sql(path.array_tests, " AND "), extract_sql(&path)));
+}
+
 /* Containers, floats with an exponent, and minus zero are printed otherwise by PostgreSQL. */
 Term *
 write_json_text(Deparser *deparser, const Call *call)
@@ -103,9 +123,7 @@ write_json_text(Deparser *deparser, const Call *call)
 	const char *type;
 	const char *text;
 
-	initStringInfo(&path.steps);
-	appendStringInfoChar(&path.steps, '$');
-	if (!read_path(deparser, &path, call->exprs))
+	if (!start_path(deparser, &path, call))
 		return NULL;
 
 	type = psprintf("JSON_TYPE(%s)", extract_sql(&path));

@@ -28,6 +28,13 @@ typedef enum TermKind
 	KIND_DURATION = 1 << 7,
 } TermKind;
 
+/* What a value is computed from.  See write_output(). */
+typedef enum Origin
+{
+	ORIGIN_NULLABLE = 1 << 0,	/* the side of an outer join that may be NULL */
+	ORIGIN_COUNTED = 1 << 1,	/* the same, by way of a window or a limit */
+} Origin;
+
 /* An expression that has been written.  Writers return NULL for a failure. */
 typedef struct Term
 {
@@ -35,6 +42,7 @@ typedef struct Term
 	TermKind	kind;
 	Oid			type;			/* the local one, below any domain */
 	int32		typmod;
+	int			origins;
 
 	/* If its values are those of a table's column */
 	Oid			relid;
@@ -109,6 +117,7 @@ typedef struct Select
 	bool		in_having;		/* and outside any aggregate */
 	bool		has_aggregate;
 	int			outer_references;
+	int			earlier_totals;	/* the statement's ntotals when it was opened */
 
 	const char *from;
 	List	   *conditions;		/* all these lists are of SQL */
@@ -129,6 +138,8 @@ struct Statement
 	Select	   *select;			/* the innermost that is open */
 	int			naliases;
 	int			nsubqueries;
+	int			ntotals;		/* SELECTs with aggregates and no GROUP BY */
+	int			origins;		/* of the expression that is being written */
 	List	   *tables;			/* a Source for each distinct one */
 	List	   *witnesses;		/* SQL for a NULL of each column it relies on */
 	List	   *witnessed;		/* their RemoteColumns */
@@ -246,6 +257,7 @@ extern Term *write_case_change(Deparser *deparser, const Call *call);
 extern Term *write_ilike(Deparser *deparser, const Call *call);
 
 /* json.c */
+extern Term *write_json_value(Deparser *deparser, const Call *call);
 extern Term *write_json_text(Deparser *deparser, const Call *call);
 
 /* datetime.c */
@@ -285,6 +297,8 @@ extern Term *write_window_function(Deparser *deparser, WindowFunc *function);
 extern Source *find_source(Deparser *deparser, const Var *var);
 extern Source *add_source(Deparser *deparser, Index varno);
 extern void add_witness(Deparser *deparser, const Source *source, const RemoteColumn *column);
+extern Term *write_output(Deparser *deparser, Expr *expr);
+extern bool can_be_tested(Deparser *deparser, const Term *term);
 extern Term *export_term(Select *select, const Term *term, const char *alias);
 extern bool write_conditions(Deparser *deparser, Node *quals, List **conditions);
 extern const char *write_from(Deparser *deparser, Node *node, List **conditions);

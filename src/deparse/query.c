@@ -50,6 +50,7 @@ open_select(Deparser *deparser, Query *query)
 
 	select->outer = deparser->statement->select;
 	select->query = query;
+	select->earlier_totals = deparser->statement->ntotals;
 	deparser->statement->select = select;
 	if (query->setOperations)
 		return write_set_operation(deparser, select) ? select : NULL;
@@ -161,6 +162,7 @@ close_select(Deparser *deparser)
 	Select	   *select = deparser->statement->select;
 	Query	   *query = select->query;
 
+	deparser->statement->ntotals += (query->hasAggs || query->havingQual) && query->groupClause == NIL;
 	select->in_having = true;
 	if (!write_conditions(deparser, query->havingQual, &select->having))
 		return false;
@@ -233,7 +235,7 @@ static Term *
 write_scalar_subquery(Deparser *deparser, Query *query)
 {
 	Select	   *select = open_select(deparser, query);
-	Term	   *value = select ? write_expr(deparser, linitial_node(TargetEntry, query->targetList)->expr, false) : NULL;
+	Term	   *value = select ? write_output(deparser, linitial_node(TargetEntry, query->targetList)->expr) : NULL;
 	Term	   *result;
 
 	if (!value || value->type == BPCHAROID || (value->kind == KIND_TEXT && !(value = computable(deparser, value))))
@@ -266,8 +268,8 @@ write_membership(Deparser *deparser, Query *query, OpExpr *test, bool is_any)
 		strcmp(get_opname(test->opno), is_any ? "=" : "<>") != 0 ||
 		!(left = write_expr(deparser, linitial(test->args), false)) || !(select = open_select(deparser, query)))
 		return NULL;
-	right = write_expr(deparser, (Expr *) fill_sublink_param(lsecond(test->args),
-															 linitial_node(TargetEntry, query->targetList)->expr), false);
+	right = write_output(deparser, (Expr *) fill_sublink_param(lsecond(test->args),
+															   linitial_node(TargetEntry, query->targetList)->expr));
 	if (!right || left->kind != right->kind || (left->type == TIMESTAMPTZOID) != (right->type == TIMESTAMPTZOID) ||
 		!(keys[0] = key_sql(deparser, left, test->inputcollid)) ||
 		!(keys[1] = key_sql(deparser, right, test->inputcollid)))
@@ -285,6 +287,7 @@ write_sublink(Deparser *deparser, SubLink *sublink)
 	Statement  *statement = deparser->statement;
 	Query	   *query = (Query *) sublink->subselect;
 	Select	   *outer = statement ? statement->select : NULL;
+	int			ntotals = statement ? statement->ntotals : 0;
 	Select	   *select;
 	Term	   *result = NULL;
 
@@ -301,5 +304,6 @@ write_sublink(Deparser *deparser, SubLink *sublink)
 	/* A failure leaves its SELECT open, and the caller may go on. */
 	statement->select = outer;
 	statement->nsubqueries++;
+	statement->ntotals = ntotals;
 	return result;
 }

@@ -35,7 +35,7 @@ write_leaf(Deparser *deparser, Query *query, Branch *branch)
 	{
 		if (lfirst_node(TargetEntry, cell)->resjunk)
 			continue;
-		branch->terms = lappend(branch->terms, write_expr(deparser, lfirst_node(TargetEntry, cell)->expr, false));
+		branch->terms = lappend(branch->terms, write_output(deparser, lfirst_node(TargetEntry, cell)->expr));
 		if (!llast(branch->terms))
 			return false;
 	}
@@ -101,14 +101,16 @@ unite_column(Deparser *deparser, List *branches, int position, Oid type, const c
 	List	   *terms = NIL;
 	List	   *sqls = NIL;
 	List	   *scales = NIL;
+	int			origins = 0;
 	Term	   *common;
 	ListCell   *cell;
 
 	foreach(cell, branches)
 	{
-		Term	   *term = cast_term(deparser, list_nth(((Branch *) lfirst(cell))->terms, position), type);
+		Term	   *term = list_nth(((Branch *) lfirst(cell))->terms, position);
 
-		if (!term)
+		origins |= term->origins;
+		if (!(term = cast_term(deparser, term, type)))
 			return NULL;
 		terms = lappend(terms, term);
 		scales = lappend(scales, unconstify(char *, shown_scale_sql(term)));
@@ -116,6 +118,7 @@ unite_column(Deparser *deparser, List *branches, int position, Oid type, const c
 	common = unify_terms(deparser, terms, type, &sqls);
 	if (!common)
 		return NULL;
+	common->origins = origins;
 	common->sql = add_column(branches, sqls, alias);
 	if (common->shown_scale_sql)
 		common->shown_scale_sql = add_column(branches, scales, alias);

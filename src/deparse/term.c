@@ -273,11 +273,15 @@ column_term(Deparser *deparser, Var *var)
 	Source	   *source = deparser->statement ? find_source(deparser, var) : &scanned;
 	Term	   *term;
 
+	if (source && source->is_nullable)
+		deparser->statement->origins |= ORIGIN_NULLABLE;
 	if (source && source->table)
 		return table_column_term(deparser, source, var);
 	if (!source || var->varattno <= 0 || var->varattno > list_length(source->columns))
 		return NULL;
 	term = list_nth(source->columns, var->varattno - 1);
+	if (term)
+		deparser->statement->origins |= term->origins;
 	return term ? memcpy(palloc(sizeof(Term)), term, sizeof(Term)) : NULL;
 }
 

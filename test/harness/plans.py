@@ -34,6 +34,11 @@ def fallback_reasons(plan: Node) -> list[str]:
     return [node["Ran Locally"] for node in executed(plan) if "Ran Locally" in node]
 
 
+def obstacles(plan: Node) -> list[str]:
+    """Why parts stayed local, if the plan is VERBOSE."""
+    return [node["Kept Local"] for node in executed(plan) if "Kept Local" in node]
+
+
 def how_pushed(plan: Node) -> Pushed:
     if fallback_reasons(plan):
         return Pushed.FELL_BACK

@@ -390,7 +390,8 @@ class Selects:
         if self.dice.chance(25):
             test = f"{value.sql} > {scope.constant(kind).sql}"
             return Relation(f"SELECT count(*) FROM {rows.sql} WHERE {test}", [], [])
-        where = self._choose(f" WHERE {rows.keys[0].sql} [= 1|= 2|< 4|> 7|> 0]")
+        # A lookup of the key itself would be a plain scan.
+        where = self._choose(f" WHERE {rows.keys[0].sql} + 0 [= 1|= 2|< 4|> 7|> 0]")
         text = self._choose("[SELECT max({}) FROM {}|SELECT count({}) FROM {}|"
                             "SELECT {}, count(*) FROM {} GROUP BY 1]")
         return Relation(text.format(value.sql, rows.sql + where), [], [],
