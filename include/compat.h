@@ -62,6 +62,12 @@ extern PGDLLEXPORT void _PG_init(void);
 #define server_aclcheck pg_foreign_server_aclcheck
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define lock_is_mine(tag) LockHeldByMe(tag, ExclusiveLock, false)
+#else
+#define lock_is_mine(tag) LockHeldByMe(tag, ExclusiveLock)
+#endif
+
 /* The SET list of each table that an UPDATE has not pruned */
 #if PG_VERSION_NUM >= 180000
 #define update_colnos_lists(state) ((state)->mt_updateColnosLists)

@@ -110,6 +110,7 @@ extern void tidbExplainForeignScan(ForeignScanState *node, ExplainState *es);
 extern bool wants_remote_plans(const ExplainState *es);
 extern void explain_remote_plan(const RemoteResult *plan, ExplainState *es);
 extern void explain_init(void);
+extern bool is_own_foreign_table(Relation relation);
 
 /* analyze.c */
 extern bool tidbAnalyzeForeignTable(Relation relation, AcquireSampleRowsFunc *func,

@@ -85,6 +85,9 @@ extern char *value_as_literal(ColumnEncoder *encoder, Datum value);
 /* fields.c */
 extern char *field_as_literal(const char **position, const RemoteField *field);
 
+/* hash.c */
+extern PGDLLEXPORT Datum tidb_fdw_hash(PG_FUNCTION_ARGS);
+
 /* encode.c */
 extern RemoteParam *encode_value(Datum value, Oid type);
 extern RemoteParam *text_param(RemoteType type, const char *data, int length);

@@ -80,3 +80,123 @@ COMMENT ON VIEW tidb_fdw_progress IS
     'the scans and writes of foreign tables that are under way';
 
 GRANT SELECT ON tidb_fdw_progress TO PUBLIC;
+
+CREATE FUNCTION tidb_fdw_hash(VARIADIC "any")
+RETURNS bigint
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 20;
+
+COMMENT ON FUNCTION tidb_fdw_hash("any") IS
+    'a hash of values, which is computed remotely for a foreign table''s';
+
+CREATE TABLE tidb_fdw_job_store (
+    id          bigserial PRIMARY KEY,
+    owner       regrole NOT NULL,
+    source      regclass NOT NULL,
+    target      regclass NOT NULL,
+
+    -- The last call's arguments
+    key         text,
+    overwrite   boolean NOT NULL,
+    atomic      boolean NOT NULL,
+    recheck     boolean NOT NULL,
+    watermark   text,
+    lag         interval NOT NULL,
+    max_errors  integer NOT NULL,
+    range_rows  integer NOT NULL,
+    settings    jsonb NOT NULL,
+
+    -- What a run leaves to the next
+    owns_target boolean NOT NULL DEFAULT false,
+    read_from   text,
+    held_mark   text,
+    held_since  timestamptz,
+
+    -- The last run. Until it has an outcome, the process holds a lock on the target.
+    pid         integer NOT NULL,
+    outcome     text,
+    started_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
+    finished_at timestamptz,
+    ranges      bigint NOT NULL DEFAULT 0,
+    inserted    bigint NOT NULL DEFAULT 0,
+    updated     bigint NOT NULL DEFAULT 0,
+    deleted     bigint NOT NULL DEFAULT 0,
+    rejected    bigint NOT NULL DEFAULT 0,
+    sqlstate    text,
+    error       text,
+    UNIQUE (owner, source, target)
+);
+
+-- It has no foreign key, which would force an order on a parallel restore.
+CREATE TABLE tidb_fdw_reject_store (
+    job         bigint NOT NULL,
+    key         jsonb NOT NULL,
+    sqlstate    text NOT NULL,
+    reason      text NOT NULL,
+    PRIMARY KEY (job, key)
+);
+
+-- The number of a table that is gone could be another's after a restore.
+SELECT pg_catalog.pg_extension_config_dump('tidb_fdw_job_store',
+    'WHERE source IN (SELECT oid FROM pg_class) AND target IN (SELECT oid FROM pg_class)'
+    ' AND owner IN (SELECT oid FROM pg_roles)'
+    ' AND NOT EXISTS (SELECT FROM pg_class WHERE oid IN (source, target) AND relpersistence = ''t'')');
+SELECT pg_catalog.pg_extension_config_dump('tidb_fdw_job_store_id_seq', '');
+SELECT pg_catalog.pg_extension_config_dump('tidb_fdw_reject_store', '');
+GRANT SELECT ON tidb_fdw_job_store, tidb_fdw_job_store_id_seq, tidb_fdw_reject_store TO pg_database_owner;
+
+CREATE VIEW tidb_fdw_jobs WITH (security_barrier) AS
+SELECT id, owner, source, target,
+       coalesce(outcome, CASE WHEN live.pid IS NULL THEN 'interrupted' ELSE 'running' END) AS state,
+       live.pid, started_at, finished_at, ranges, inserted, updated, deleted, rejected, sqlstate, error,
+       key, atomic, recheck, watermark, lag, read_from, max_errors, range_rows
+FROM tidb_fdw_job_store AS job
+LEFT JOIN (SELECT DISTINCT pid, objid FROM pg_catalog.pg_locks
+           WHERE locktype = 'object' AND classid = 'tidb_fdw_job_store'::regclass AND mode = 'ExclusiveLock'
+             AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())) AS live
+       ON live.pid = job.pid AND live.objid = job.target
+WHERE pg_catalog.pg_has_role(owner, 'USAGE')
+  AND source IN (SELECT oid FROM pg_catalog.pg_class) AND target IN (SELECT oid FROM pg_catalog.pg_class);
+
+COMMENT ON VIEW tidb_fdw_jobs IS 'your jobs of tidb_fdw_sync, each with its last run';
+
+CREATE VIEW tidb_fdw_rejects WITH (security_barrier) AS
+SELECT reject.job, jobs.target, reject.key, reject.sqlstate, reject.reason
+FROM tidb_fdw_reject_store AS reject JOIN tidb_fdw_jobs AS jobs ON jobs.id = reject.job;
+
+COMMENT ON VIEW tidb_fdw_rejects IS 'the rows that your jobs have set aside';
+
+GRANT SELECT ON tidb_fdw_jobs, tidb_fdw_rejects TO PUBLIC;
+
+CREATE PROCEDURE tidb_fdw_sync(source regclass,
+                               target regclass,
+                               key text DEFAULT NULL,
+                               overwrite boolean DEFAULT false,
+                               background boolean DEFAULT false,
+                               atomic boolean DEFAULT false,
+                               recheck boolean DEFAULT false,
+                               watermark text DEFAULT NULL,
+                               lag interval DEFAULT '0',
+                               max_errors integer DEFAULT 0,
+                               range_rows integer DEFAULT 50000)
+AS 'MODULE_PATHNAME' LANGUAGE C;
+
+COMMENT ON PROCEDURE tidb_fdw_sync IS 'makes the target equal the source';
+
+CREATE FUNCTION tidb_fdw_verify(source regclass, target regclass, key text DEFAULT NULL,
+                                OUT key jsonb, OUT problem text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE;
+
+COMMENT ON FUNCTION tidb_fdw_verify IS 'the keys that are missing, extra or different in the target';
+
+CREATE FUNCTION tidb_fdw_job_wait(id bigint, timeout interval DEFAULT NULL)
+RETURNS tidb_fdw_jobs
+AS 'MODULE_PATHNAME' LANGUAGE C;
+
+COMMENT ON FUNCTION tidb_fdw_job_wait IS 'a job''s row, once it is not running';
+
+CREATE FUNCTION tidb_fdw_job_cancel(id bigint)
+RETURNS boolean
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+COMMENT ON FUNCTION tidb_fdw_job_cancel IS 'stops a running job';

@@ -221,7 +221,7 @@ write_function(Deparser *deparser, FuncExpr *expr)
 	.collation = expr->inputcollid};
 
 	if (expr->funcid >= FirstGenbkiObjectId)
-		return NULL;
+		return write_hash(deparser, expr);
 	write_arguments(deparser, &call);
 	if (list_length(expr->args) == 1 &&
 		(expr->funcformat == COERCE_EXPLICIT_CAST || expr->funcformat == COERCE_IMPLICIT_CAST))

@@ -256,6 +256,9 @@ extern Term *write_concat(Deparser *deparser, const Call *call);
 extern Term *write_case_change(Deparser *deparser, const Call *call);
 extern Term *write_ilike(Deparser *deparser, const Call *call);
 
+/* hash.c */
+extern Term *write_hash(Deparser *deparser, FuncExpr *call);
+
 /* json.c */
 extern Term *write_json_value(Deparser *deparser, const Call *call);
 extern Term *write_json_text(Deparser *deparser, const Call *call);

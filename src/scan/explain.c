@@ -116,6 +116,13 @@ tidbExplainForeignScan(ForeignScanState *node, ExplainState *es)
 	}
 }
 
+bool
+is_own_foreign_table(Relation relation)
+{
+	return relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE &&
+		GetFdwRoutineForRelation(relation, false)->BeginForeignScan == tidbBeginForeignScan;
+}
+
 static void
 check_readable_tidb_table(Relation relation)
 {
@@ -125,8 +132,7 @@ check_readable_tidb_table(Relation relation)
 	/* The bounds are values from the table. */
 	if (access != ACLCHECK_OK)
 		aclcheck_error(access, get_relkind_objtype(relation->rd_rel->relkind), name);
-	if (relation->rd_rel->relkind != RELKIND_FOREIGN_TABLE ||
-		GetFdwRoutineForRelation(relation, false)->BeginForeignScan != tidbBeginForeignScan)
+	if (!is_own_foreign_table(relation))
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a foreign table of tidb_fdw", name));

@@ -1,0 +1,249 @@
+/*-------------------------------------------------------------------------
+ *
+ * apply.c
+ *	  Changing the target.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "private.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+/* So many are no accident of order. */
+#define MAX_POSTPONED 10000
+
+typedef struct Batch
+{
+	List	   *changes;
+	const Range *range;			/* that holds them, or NULL */
+} Batch;
+
+/* For the rest of the step.  A range is one commit, whatever the target's options say. */
+static void
+set_commit_rows(int rows)
+{
+	set_config_option("tidb_fdw.commit_rows", psprintf("%d", rows), PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
+					  true, 0, false);
+}
+
+static char *
+column_list(const Pair *pair, bool of_source)
+{
+	StringInfoData sql;
+	ListCell   *cell;
+
+	initStringInfo(&sql);
+	foreach(cell, pair->columns)
+	{
+		Column	   *column = lfirst(cell);
+
+		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "", of_source ? column->sql[SOURCE] : quote_identifier(column->name));
+	}
+	return sql.data;
+}
+
+static char *
+insert_sql(const Pair *pair, const char *condition)
+{
+	return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s WHERE %s", pair->names[TARGET],
+					column_list(pair, false), column_list(pair, true), from_sql(pair, SOURCE), condition);
+}
+
+/* Deferred constraints are checked now, so that a row can be blamed. */
+static void
+finish_writes(Run *run, int64 rows)
+{
+	if (!run->pair->is_foreign[TARGET] && !run->job->atomic)
+		run_sql("SET CONSTRAINTS ALL IMMEDIATE", NULL, false);
+
+	/* Scans and writes of foreign tables keep to the rate themselves. */
+	if (!run->pair->is_foreign[SOURCE] && !run->pair->is_foreign[TARGET])
+		monitor_count_rows(run->monitor, rows, 0);
+}
+
+static void
+insert_range(Run *run, void *arg)
+{
+	const Range *range = arg;
+	uint64		rows;
+
+	set_commit_rows(range->rows[SOURCE] > 2 * (int64) run->job->range_rows && !run->job->atomic ? run->job->range_rows : 0);
+	rows = run_sql(insert_sql(run->pair, range->conditions[SOURCE]), NULL, false);
+	run->counters.inserted += rows;
+	finish_writes(run, rows);
+}
+
+/* Copy a range that the target lacks.  Return false if its rows must be looked at. */
+bool
+copy_range(Run *run, const Range *range)
+{
+	ErrorData  *error;
+
+	if (range->rows[TARGET] > 0 || !run->pair->key_is_enforced)
+		return false;
+	error = try_in_step(insert_range, run, unconstify(Range *, range));
+	if (error && !is_refusal(error))
+		ReThrowError(error);
+	return !error;
+}
+
+/* Is the side's row one of the Keys?  The range lets the planner read that instead. */
+static char *
+is_listed_sql(const Pair *pair, Side side, const Range *range)
+{
+	return psprintf("%s AND EXISTS (SELECT FROM %s WHERE %s)", range && range->has_index ? range->conditions[side] : "true",
+					keys_from_sql(pair), key_match_sql(pair, side, "k"));
+}
+
+/* Both hashes are computed here, so a row that only seemed to differ is left alone. */
+static char *
+update_sql(const Pair *pair, const Range *range)
+{
+	StringInfoData outputs;
+	StringInfoData assignments;
+	ListCell   *cell;
+
+	initStringInfo(&outputs);
+	initStringInfo(&assignments);
+	foreach(cell, list_difference_ptr(pair->columns, pair->key))
+	{
+		Column	   *column = lfirst(cell);
+
+		appendStringInfo(&outputs, ", %s AS c%d", column->sql[SOURCE], column->attnum);
+		appendStringInfo(&assignments, "%s%s = new.c%d", assignments.len > 0 ? ", " : "", quote_identifier(column->name),
+						 column->attnum);
+	}
+	if (assignments.len == 0)
+		return NULL;
+	return psprintf("WITH new AS MATERIALIZED (SELECT %s, %s AS hash%s FROM %s, %s WHERE %s AND %s)"
+					" UPDATE %s SET %s FROM new WHERE %s AND %s AND %s <> new.hash",
+					key_list_sql(pair, "k.k#", ", "), hash_sql(pair, SOURCE, pair->columns), outputs.data,
+					from_sql(pair, SOURCE), keys_from_sql(pair), key_match_sql(pair, SOURCE, "k"),
+					range && range->has_index ? range->conditions[SOURCE] : "true", from_sql(pair, TARGET), assignments.data,
+					key_match_sql(pair, TARGET, "new"), range && range->has_index ? range->conditions[TARGET] : "true",
+					hash_sql(pair, TARGET, pair->columns));
+}
+
+static uint64
+change_rows(const Pair *pair, const Batch *batch, Difference difference, const char *sql)
+{
+	Keys		keys = keys_of(pair, batch->changes, difference);
+
+	return keys.count > 0 && sql ? run_sql(sql, &keys, false) : 0;
+}
+
+/* Deleting comes first, since it may free a unique value. */
+static void
+write_batch(Run *run, void *arg)
+{
+	const Batch *batch = arg;
+	const Pair *pair = run->pair;
+
+	set_commit_rows(0);
+	run->counters.deleted += change_rows(pair, batch, EXTRA, psprintf("DELETE FROM %s WHERE %s", from_sql(pair, TARGET),
+																	  is_listed_sql(pair, TARGET, batch->range)));
+	run->counters.updated += change_rows(pair, batch, DIFFERENT, update_sql(pair, batch->range));
+	run->counters.inserted += change_rows(pair, batch, MISSING, insert_sql(pair, is_listed_sql(pair, SOURCE, batch->range)));
+	finish_writes(run, list_length(batch->changes));
+}
+
+static void
+postpone(Run *run, const Change *change)
+{
+	MemoryContext old = MemoryContextSwitchTo(run->context);
+	Change	   *copy = palloc(offsetof(Change, key) + list_length(run->pair->key) * sizeof(Datum));
+	ListCell   *cell;
+
+	copy->difference = change->difference;
+	foreach(cell, run->pair->key)
+	{
+		int16		length;
+		bool		by_value;
+
+		get_typlenbyval(((Column *) lfirst(cell))->value_type, &length, &by_value);
+		copy->key[foreach_current_index(cell)] = datumCopy(change->key[foreach_current_index(cell)], by_value, length);
+	}
+	run->postponed = lappend(run->postponed, copy);
+	MemoryContextSwitchTo(old);
+}
+
+/* Halve a batch that is refused, until single rows are to blame. */
+static void
+apply(Run *run, List *changes, const Range *range, bool may_postpone)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(context);
+	int			half = list_length(changes) / 2;
+	ErrorData  *error = try_in_step(write_batch, run, &(Batch) {changes, range});
+
+	if (error && !is_refusal(error))
+		ReThrowError(error);
+	if (error && half > 0)
+	{
+		apply(run, list_truncate(list_copy(changes), half), range, may_postpone);
+		apply(run, list_copy_tail(changes, half), range, may_postpone);
+	}
+	else if (error && may_postpone && may_pass_later(error) && list_length(run->postponed) < MAX_POSTPONED)
+		postpone(run, linitial(changes));
+	else if (error)
+		reject_row(run, linitial(changes), error);
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(context);
+}
+
+void
+apply_changes(Run *run, List *changes, const Range *range)
+{
+	apply(run, changes, range, true);
+}
+
+/* Rows that have swapped unique values can only be deleted and inserted again. */
+static bool
+replace_postponed(Run *run)
+{
+	List	   *updates = NIL;
+	ErrorData  *error;
+	ListCell   *cell;
+
+	foreach(cell, run->postponed)
+		if (((Change *) lfirst(cell))->difference == DIFFERENT)
+			updates = lappend(updates, lfirst(cell));
+	if (list_length(updates) < 2 || deleting_may_cascade(run->pair))
+		return false;
+
+	foreach(cell, updates)
+		((Change *) lfirst(cell))->difference = DOUBLED;
+	error = try_in_step(write_batch, run, &(Batch) {updates});
+	foreach(cell, updates)
+		((Change *) lfirst(cell))->difference = DIFFERENT;
+	if (error && !is_refusal(error))
+		ReThrowError(error);
+	if (!error)
+		run->postponed = list_difference_ptr(run->postponed, updates);
+	return !error;
+}
+
+/* Try again what other rows stood in the way of, for as long as that helps. */
+void
+apply_postponed(Run *run)
+{
+	while (run->postponed != NIL)
+	{
+		List	   *changes = run->postponed;
+		int			count = list_length(changes);
+
+		run->postponed = NIL;
+		apply(run, changes, NULL, true);
+		if (run->postponed != NIL && !replace_postponed(run) && list_length(run->postponed) == count)
+		{
+			run->postponed = NIL;
+			apply(run, changes, NULL, false);
+		}
+	}
+}

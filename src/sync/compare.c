@@ -1,0 +1,400 @@
+/*-------------------------------------------------------------------------
+ *
+ * compare.c
+ *	  Finding the rows that differ, while moving as little as possible.
+ *
+ * Each side is cut into cells, and gives a count and a sum of row hashes for each.  In
+ * the cells that differ, each side then gives a hash for each key.  All of that is
+ * pushed, so a foreign side sends only the results.
+ *
+ * A cell is a span of the key's first integer or time column.  Text has no order that
+ * both sides' indexes share, so other keys are put in cells by their hash.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/tstoreReceiver.h"
+#include "miscadmin.h"
+#include "private.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+
+#define CELLS 4096
+
+/* To compare so many equal rows costs about as much as a further range. */
+#define MAX_GAP_ROWS 1000
+
+/* Each range of hashed cells takes a full scan, so there must be few. */
+#define MAX_HASHED_RANGES 8
+
+#define CHANGES_PER_BATCH 10000
+
+typedef struct Comparison
+{
+	const Pair *pair;
+	int			range_rows;
+	bool		read_only;
+	List	   *ranges;
+} Comparison;
+
+typedef struct Cell
+{
+	char	   *first;			/* its least value of the column, or its hash */
+	char	   *last;
+	int64		rows[NSIDES];
+	bool		differs;
+} Cell;
+
+#define larger_side(rows) Max((rows)[SOURCE], (rows)[TARGET])
+
+static void cut_range(Comparison *comparison, const Range *range, int position);
+
+pg_noreturn static void
+raise_null_key(const Pair *pair, Side side)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+			errmsg("a row of %s has a null in its key", pair->names[side]),
+			errhint("Choose a key whose columns are never null."));
+}
+
+/* The value as a whole number */
+static char *
+ordinal_sql(const Column *column, const char *value)
+{
+	return column->scale == SCALE_TIME ? psprintf("(extract(epoch FROM %s) * 1000000)", value) : pstrdup(value);
+}
+
+/* Return the width of its cells, or NULL if the column cannot cut the range. */
+static char *
+measure_range(const Comparison *comparison, const Range *range, const Column *column)
+{
+	const Pair *pair = comparison->pair;
+	const char *ends[NSIDES];
+	const char *span = psprintf("(%s::numeric - %s)", ordinal_sql(column, "greatest(s.last, t.last)"),
+								ordinal_sql(column, "least(s.first, t.first)"));
+
+	for (Side side = SOURCE; side < NSIDES; side++)
+		ends[side] = psprintf("SELECT min(%s) AS first, max(%s) AS last FROM %s WHERE %s", column->value[side],
+							  column->value[side], from_sql(pair, side), range->conditions[side]);
+	return query_text(psprintf("SELECT CASE WHEN %s BETWEEN 1 AND 1e30 THEN div(%s, %d) + 1 END FROM (%s) s, (%s) t",
+							   span, span, CELLS, ends[SOURCE], ends[TARGET]), NULL, comparison->read_only);
+}
+
+/* Count and sum up each cell on both sides.  With no column, cells are by the key's hash. */
+static List *
+read_cells(const Comparison *comparison, const Range *range, const Column *column, const char *width, bool with_sums)
+{
+	const Pair *pair = comparison->pair;
+	const char *sides[NSIDES];
+	List	   *cells = NIL;
+	uint64		count;
+
+	for (Side side = SOURCE; side < NSIDES; side++)
+	{
+		const char *value = column ? column->value[side] : psprintf("%s %% %d", hash_sql(pair, side, pair->key), CELLS);
+		const char *ordinal = column ? ordinal_sql(column, value) : NULL;
+
+		sides[side] = psprintf("SELECT %s AS cell, %s, count(*) AS n, %s AS sum FROM %s WHERE %s GROUP BY 1",
+							   column ? psprintf("%s - %s %% %s", ordinal, ordinal, width) : value,
+							   column ? psprintf("min(%s) AS first, max(%s) AS last", value, value) :
+							   psprintf("%s AS first, %s AS last", value, value),
+							   with_sums ? psprintf("sum(%s)", hash_sql(pair, side, pair->columns)) : "0",
+							   from_sql(pair, side), range->conditions[side]);
+	}
+
+	/* JSON has dates in one format, whatever DateStyle says. */
+	count = run_sql(psprintf("SELECT to_jsonb(least(s.first, t.first)) #>> '{}', to_jsonb(greatest(s.last, t.last)) #>> '{}',"
+							 " coalesce(s.n, 0), coalesce(t.n, 0), %s FROM (%s) s FULL JOIN (%s) t USING (cell) ORDER BY cell",
+							 with_sums ? "(s.n, s.sum) IS DISTINCT FROM (t.n, t.sum)" : "true", sides[SOURCE], sides[TARGET]),
+					NULL, comparison->read_only);
+	for (uint64 row = 0; row < count; row++)
+	{
+		Cell	   *cell = palloc(sizeof(Cell));
+
+		*cell = (Cell) {result_text(row, 1), result_text(row, 2),
+		{pg_strtoint64(result_text(row, 3)), pg_strtoint64(result_text(row, 4))}, result_text(row, 5)[0] == 't'};
+		if (!cell->first)
+			raise_null_key(pair, cell->rows[SOURCE] > 0 ? SOURCE : TARGET);
+		cells = lappend(cells, cell);
+	}
+	return cells;
+}
+
+/* The part of a range that lies in the cell.  A bare literal takes the column's type. */
+static Range *
+narrowed(const Range *range, const Column *column, const Cell *cell)
+{
+	Range	   *part = palloc(sizeof(Range));
+	const char *first = column->scale == SCALE_TIME ? quote_literal_cstr(cell->first) : cell->first;
+	const char *last = column->scale == SCALE_TIME ? quote_literal_cstr(cell->last) : cell->last;
+	const char *test = strcmp(first, last) == 0 ? psprintf("= %s", first) : psprintf("BETWEEN %s AND %s", first, last);
+
+	for (Side side = SOURCE; side < NSIDES; side++)
+	{
+		part->conditions[side] = psprintf("%s AND %s %s", range->conditions[side], column->value[side], test);
+		part->rows[side] = cell->rows[side];
+	}
+	part->has_index = true;
+	return part;
+}
+
+static void
+add_rows(int64 *total, const int64 *rows)
+{
+	total[SOURCE] += rows[SOURCE];
+	total[TARGET] += rows[TARGET];
+}
+
+/* A long run of new rows is kept apart, since it can be copied without a comparison. */
+static bool
+may_extend(const Comparison *comparison, const Cell *run, const Cell *gap, const Cell *next)
+{
+	bool		only_one_is_new = (run->rows[TARGET] == 0) != (gap->rows[TARGET] + next->rows[TARGET] == 0);
+
+	return gap->rows[SOURCE] <= MAX_GAP_ROWS &&
+		larger_side(run->rows) + gap->rows[SOURCE] + larger_side(next->rows) <= comparison->range_rows &&
+		!(only_one_is_new && larger_side(run->rows) > MAX_GAP_ROWS);
+}
+
+/* Make ranges of neighbouring cells that differ, and cut up any that is too large. */
+static void
+add_ordered_ranges(Comparison *comparison, const Range *range, int position, List *cells)
+{
+	const Column *column = list_nth(comparison->pair->key, position);
+	Cell		run = {0};
+	Cell		gap = {0};
+	ListCell   *item;
+
+	foreach(item, cells)
+	{
+		Cell	   *cell = lfirst(item);
+
+		if (!cell->differs)
+		{
+			add_rows(gap.rows, cell->rows);
+			continue;
+		}
+		if (run.first && !may_extend(comparison, &run, &gap, cell))
+		{
+			comparison->ranges = lappend(comparison->ranges, narrowed(range, column, &run));
+			run.first = NULL;
+		}
+
+		if (larger_side(cell->rows) > comparison->range_rows)
+			cut_range(comparison, narrowed(range, column, cell), position);
+		else if (!run.first)
+			run = *cell;
+		else
+		{
+			run.last = cell->last;
+			add_rows(run.rows, gap.rows);
+			add_rows(run.rows, cell->rows);
+		}
+		gap = (Cell) {0};
+	}
+	if (run.first)
+		comparison->ranges = lappend(comparison->ranges, narrowed(range, column, &run));
+}
+
+static void
+add_hashed_ranges(Comparison *comparison, const Range *range, List *cells)
+{
+	const Pair *pair = comparison->pair;
+	int64		total = 0;
+	int64		rows[NSIDES] = {0};
+	StringInfoData hashes;
+	ListCell   *item;
+
+	foreach(item, cells)
+	{
+		if (!((Cell *) lfirst(item))->differs)
+			cells = foreach_delete_current(cells, item);
+		else
+			total += larger_side(((Cell *) lfirst(item))->rows);
+	}
+
+	initStringInfo(&hashes);
+	foreach(item, cells)
+	{
+		Cell	   *cell = lfirst(item);
+		Range	   *part;
+
+		appendStringInfo(&hashes, "%s%s", hashes.len > 0 ? "," : "", cell->first);
+		add_rows(rows, cell->rows);
+		if (larger_side(rows) < Max(comparison->range_rows, total / MAX_HASHED_RANGES + 1) && lnext(cells, item))
+			continue;
+
+		part = palloc0(sizeof(Range));
+		for (Side side = SOURCE; side < NSIDES; side++)
+		{
+			part->conditions[side] = psprintf("%s AND %s %% %d = ANY ('{%s}')", range->conditions[side],
+											  hash_sql(pair, side, pair->key), CELLS, hashes.data);
+			part->rows[side] = rows[side];
+			rows[side] = 0;
+		}
+		comparison->ranges = lappend(comparison->ranges, part);
+		resetStringInfo(&hashes);
+	}
+}
+
+static bool
+has_rows(const Comparison *comparison, const Range *range, Side side)
+{
+	return run_sql(psprintf("SELECT FROM %s WHERE %s LIMIT 1", from_sql(comparison->pair, side), range->conditions[side]),
+				   NULL, comparison->read_only) > 0;
+}
+
+/* Add the parts of the range that differ.  Key columns before that position have one value in it. */
+static void
+cut_range(Comparison *comparison, const Range *range, int position)
+{
+	List	   *key = comparison->pair->key;
+	bool		with_sums = has_rows(comparison, range, TARGET) && has_rows(comparison, range, SOURCE);
+
+	check_stack_depth();
+	for (; position < list_length(key) && ((Column *) list_nth(key, position))->scale != SCALE_NONE; position++)
+	{
+		const Column *column = list_nth(key, position);
+		const char *width = measure_range(comparison, range, column);
+
+		if (width)
+		{
+			add_ordered_ranges(comparison, range, position, read_cells(comparison, range, column, width, with_sums));
+			return;
+		}
+	}
+	add_hashed_ranges(comparison, range, read_cells(comparison, range, NULL, NULL, with_sums));
+}
+
+/* Ranges of about that many rows at most, that hold every row that differs */
+List *
+differing_ranges(const Pair *pair, int range_rows, bool read_only)
+{
+	Comparison	comparison = {pair, range_rows, read_only};
+
+	cut_range(&comparison, &(Range) {{"true", "true"}}, 0);
+	return comparison.ranges;
+}
+
+/* Each key of the side that meets the condition, with its rows' count and hash */
+static char *
+digest_sql(const Pair *pair, Side side, const char *condition)
+{
+	return psprintf("SELECT %s, count(*) AS n, sum(%s) AS sum FROM %s WHERE %s GROUP BY %s", key_values_sql(pair, side),
+					hash_sql(pair, side, pair->columns), from_sql(pair, side), condition, key_list_sql(pair, "#", ", "));
+}
+
+/* The store outlasts commits. */
+static void
+store_differences(Changes *changes, const char *with, const char *source, const char *target, bool read_only)
+{
+	const Pair *pair = changes->pair;
+	int			nkeys = list_length(pair->key);
+	TupleDesc	desc = CreateTemplateTupleDesc(nkeys + NSIDES);
+	MemoryContext context = CurrentMemoryContext;
+	SPIExecuteOptions options = {.read_only = read_only,.dest = CreateTuplestoreDestReceiver()};
+	StringInfoData sql;
+	ListCell   *cell;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "%s SELECT ", with);
+	foreach(cell, pair->key)
+	{
+		Oid			type = ((Column *) lfirst(cell))->value_type;
+		int			number = foreach_current_index(cell) + 1;
+
+		appendStringInfo(&sql, "k%d::%s, ", number, format_type_with_typemod(type, -1));
+		TupleDescInitEntry(desc, number, NULL, type, -1, 0);
+	}
+	TupleDescInitEntry(desc, nkeys + 1, NULL, INT8OID, -1, 0);
+	TupleDescInitEntry(desc, nkeys + 2, NULL, INT8OID, -1, 0);
+	appendStringInfo(&sql, "coalesce(s.n, 0), coalesce(t.n, 0) FROM (%s) s FULL JOIN (%s) t USING (%s)"
+					 " WHERE s.sum IS DISTINCT FROM t.sum OR s.n > 1 OR t.n > 1",
+					 source, target, key_list_sql(pair, "k#", ", "));
+
+	changes->store = tuplestore_begin_heap(false, true, work_mem);
+	changes->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	SetTuplestoreDestReceiverParams(options.dest, changes->store, context, true, NULL, NULL);
+	SPI_freetuptable(SPI_tuptable);
+	if (SPI_execute_extended(sql.data, &options) < 0)
+		elog(ERROR, "could not run \"%s\"", sql.data);
+	MemoryContextSwitchTo(context);
+}
+
+void
+find_changes(Changes *changes, const Range *range, bool read_only)
+{
+	store_differences(changes, "", digest_sql(changes->pair, SOURCE, range->conditions[SOURCE]),
+					  digest_sql(changes->pair, TARGET, range->conditions[TARGET]), read_only);
+}
+
+/* The same for the source's rows that meet the condition, which are looked up in the target */
+void
+find_new_rows(Changes *changes, const char *condition)
+{
+	const Pair *pair = changes->pair;
+
+	store_differences(changes, psprintf("WITH new AS MATERIALIZED (%s)", digest_sql(pair, SOURCE, condition)), "TABLE new",
+					  digest_sql(pair, TARGET, psprintf("EXISTS (SELECT FROM (SELECT %s FROM new) k WHERE %s)",
+														key_list_sql(pair, "k#", ", "), key_match_sql(pair, TARGET, "k"))),
+					  false);
+}
+
+pg_noreturn static void
+raise_doubled_key(const Pair *pair, Change *change)
+{
+	Keys		key = keys_of(pair, list_make1(change), ~0);
+	uint64		count = run_sql(psprintf("SELECT %s FROM %s, %s WHERE %s LIMIT 2", key_json_sql(pair, NULL),
+										 from_sql(pair, SOURCE), keys_from_sql(pair), key_match_sql(pair, SOURCE, "k")),
+								&key, true);
+
+	ereport(ERROR,
+			errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg("two rows of %s have the same key in %s", pair->names[SOURCE], pair->names[TARGET]),
+			count == 2 ? errdetail("Their keys are %s and %s.", result_text(0, 1), result_text(1, 1)) : 0);
+}
+
+/* The next batch of Changes, or NIL */
+List *
+next_changes(Changes *changes)
+{
+	TupleTableSlot *slot = changes->slot;
+	int			nkeys = list_length(changes->pair->key);
+	List	   *batch = NIL;
+
+	while (list_length(batch) < CHANGES_PER_BATCH && tuplestore_gettupleslot(changes->store, true, false, slot))
+	{
+		Change	   *change = palloc(offsetof(Change, key) + nkeys * sizeof(Datum));
+		int64		rows[NSIDES];
+
+		slot_getallattrs(slot);
+		rows[SOURCE] = DatumGetInt64(slot->tts_values[nkeys]);
+		rows[TARGET] = DatumGetInt64(slot->tts_values[nkeys + 1]);
+		for (int i = 0; i < nkeys; i++)
+		{
+			Form_pg_attribute attribute = TupleDescAttr(slot->tts_tupleDescriptor, i);
+
+			if (slot->tts_isnull[i])
+				raise_null_key(changes->pair, rows[SOURCE] > 0 ? SOURCE : TARGET);
+			change->key[i] = datumCopy(slot->tts_values[i], attribute->attbyval, attribute->attlen);
+		}
+		change->difference = rows[SOURCE] == 0 ? EXTRA : rows[TARGET] == 0 ? MISSING :
+			rows[TARGET] > 1 ? DOUBLED : DIFFERENT;
+		if (rows[SOURCE] > 1)
+			raise_doubled_key(changes->pair, change);
+		batch = lappend(batch, change);
+		ExecClearTuple(slot);
+	}
+	return batch;
+}
+
+void
+forget_changes(Changes *changes)
+{
+	if (changes->store)
+		tuplestore_end(changes->store);
+	changes->store = NULL;
+}

@@ -1,0 +1,172 @@
+/*-------------------------------------------------------------------------
+ *
+ * step.c
+ *	  Running SQL, and the transactions of a run.
+ *
+ * A step is the work between two commits.  It runs in a subtransaction, so that after
+ * an error the job can still record it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "private.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+
+/* Return the rows that it has processed.  Its result lasts until the next call. */
+uint64
+run_sql(const char *sql, const Keys *keys, bool read_only)
+{
+	MemoryContext context = CurrentMemoryContext;
+	Keys		none = {0};
+	Keys	   *args = keys ? unconstify(Keys *, keys) : &none;
+	int			status;
+
+	SPI_freetuptable(SPI_tuptable);
+	status = SPI_execute_with_args(sql, args->count, args->types, args->arrays, NULL, read_only, 0);
+	if (status < 0)
+		elog(ERROR, "could not run \"%s\": %s", sql, SPI_result_code_string(status));
+	MemoryContextSwitchTo(context);
+	return SPI_processed;
+}
+
+/* A value of the last result, or NULL.  Rows count from 0 and columns from 1. */
+char *
+result_text(uint64 row, int column)
+{
+	return SPI_getvalue(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, column);
+}
+
+/* The query's first value, or NULL */
+char *
+query_text(const char *sql, const Keys *keys, bool read_only)
+{
+	return run_sql(sql, keys, read_only) > 0 ? result_text(0, 1) : NULL;
+}
+
+static void
+open_step(Run *run)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	run->level = GetCurrentTransactionNestLevel();
+	run->owner = CurrentResourceOwner;
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+}
+
+static void
+close_step(Run *run)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	SPI_freetuptable(SPI_tuptable);
+	ReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = run->owner;
+}
+
+/* A worker has no portal to give it a snapshot, so the run keeps one itself. */
+static void
+start_transaction(Run *run, int isolation)
+{
+	if (run->has_snapshot)
+		PopActiveSnapshot();
+	run->has_snapshot = false;
+	SPI_commit();
+	XactIsoLevel = isolation;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	run->has_snapshot = true;
+}
+
+/* Commit what came before, if that is possible, and begin the first step. */
+void
+begin_steps(Run *run)
+{
+	if (run->can_commit)
+		start_transaction(run, run->job->atomic ? XACT_REPEATABLE_READ : XACT_READ_COMMITTED);
+	open_step(run);
+}
+
+/* An atomic run is one step. */
+void
+commit_step(Run *run)
+{
+	if (run->job->atomic)
+		return;
+	close_step(run);
+	start_transaction(run, XACT_READ_COMMITTED);
+	run->committed = run->counters;
+	open_step(run);
+}
+
+/* Commit the last step, and leave a transaction as a caller expects it. */
+void
+end_steps(Run *run)
+{
+	close_step(run);
+	if (!run->can_commit)
+		return;
+	start_transaction(run, DefaultXactIsoLevel);
+	PopActiveSnapshot();
+	run->has_snapshot = false;
+}
+
+/* After an error: undo the step, and begin one in which to record that. */
+void
+abandon_step(Run *run)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	/* A failed commit has left a new transaction, with no step and no snapshot. */
+	if (GetCurrentTransactionNestLevel() > run->level)
+	{
+		while (GetCurrentTransactionNestLevel() > run->level)
+			RollbackAndReleaseCurrentSubTransaction();
+		CurrentResourceOwner = run->owner;
+	}
+	else if (!run->has_snapshot)
+	{
+		PushActiveSnapshot(GetTransactionSnapshot());
+		run->has_snapshot = true;
+	}
+	MemoryContextSwitchTo(context);
+	SPI_tuptable = NULL;
+	run->counters = run->committed;
+	open_step(run);
+}
+
+/* Do it, or else undo it and return its error. */
+ErrorData *
+try_in_step(void (*action) (Run *run, void *arg), Run *run, void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	Counters	before = run->counters;
+	ErrorData  *volatile error = NULL;
+
+	SPI_freetuptable(SPI_tuptable);
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		action(run, arg);
+		SPI_freetuptable(SPI_tuptable);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+		SPI_tuptable = NULL;
+		run->counters = before;
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return error;
+}
