@@ -13,7 +13,7 @@ from harness.installation import Installation
 from harness.process import run_main
 from harness.servers import running_servers
 
-from . import keys, lookup, memory, queries, scaling, scans, writes
+from . import keys, lookup, memory, queries, scaling, scans, streams, writes
 from .report import Result, print_report
 from .workbench import Workbench
 
@@ -26,6 +26,8 @@ SECTIONS: dict[str, Callable[[Workbench], Iterator[Result]]] = {
     "narrow": scans.narrow,
     "text": scans.text_heavy,
     "scaling": scaling.processes,
+    "capped": streams.capped,
+    "streams": streams.uncapped,
     "memory": memory.growth,
     "load": writes.bulk_load,
     "insert": writes.single_rows,

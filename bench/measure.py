@@ -22,8 +22,9 @@ def interleaved(runs: int, contenders: Sequence[Callable[[], T]],
     return [list(samples) for samples in zip(*rounds[warm_up:])]
 
 
-def medians(runs: int, contenders: Sequence[Callable[[], float]]) -> list[float]:
-    return [median(samples) for samples in interleaved(runs, contenders)]
+def medians(runs: int, contenders: Sequence[Callable[[], float]],
+            warm_up: bool = True) -> list[float]:
+    return [median(samples) for samples in interleaved(runs, contenders, warm_up)]
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -28,7 +28,8 @@ def processes(bench: Workbench) -> Iterator[Result]:
     def sample(wanted: int) -> Sample:
         """In a new session, so that the leader's connections are counted too."""
         with bench.connect("relayed") as session:
-            session.execute(f"SET max_parallel_workers_per_gather = {wanted - 1}")
+            session.execute(f"SET max_parallel_workers_per_gather = {wanted - 1};"
+                            " SET tidb_fdw.streams = 1")
             before, started = relay.connections, time.perf_counter()
             used = full_scan(session, LINEITEM)
             return Sample(time.perf_counter() - started, used, relay.connections - before)

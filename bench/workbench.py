@@ -99,7 +99,10 @@ class Workbench:
 
     def _declare(self, table: str) -> None:
         self.db.import_tables(table, server="tidb_fdw", into="tidb_fdw")
+        self.declare_for_mysql_fdw(table, "mysql_fdw")
 
+    def declare_for_mysql_fdw(self, table: str, server: str) -> None:
+        """In the schema of the server's name."""
         # The same column types, so that both do the same work and give comparable answers.
         # But no text: with such a column, mysql_fdw 2.8 ends a scan of TiDB after 1024 rows.
         columns = ", ".join(
@@ -107,7 +110,7 @@ class Workbench:
                 "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
                 " WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum",
                 [f"tidb_fdw.{table}"]))
-        self.db.sql(f"CREATE FOREIGN TABLE mysql_fdw.{table} ({columns}) SERVER mysql_fdw"
+        self.db.sql(f"CREATE FOREIGN TABLE {server}.{table} ({columns}) SERVER {server}"
                     f" OPTIONS (dbname '{self.db.remote_name}')")
 
     def check_rows(self, relation: str, rows: int) -> None:

@@ -60,6 +60,7 @@ typedef struct TidbTable
 	 */
 	char	   *database;
 	StorageEngine engine;
+	int			streams;
 	RemoteSnapshot *past;		/* under tidb_fdw.as_of, else NULL */
 	bool		null_zero_dates;
 	RemoteEstimates estimates;
@@ -116,6 +117,7 @@ typedef struct TableSplits
 {
 	SplitSource source;
 	List	   *ranges;			/* of char * */
+	char	   *order;			/* that a range is read in, or NULL */
 } TableSplits;
 
 typedef struct KeyWalk KeyWalk;

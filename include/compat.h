@@ -143,6 +143,13 @@ window_run_conditions(Query *query, WindowFunc *function, Expr *value)
 	return conditions;
 }
 
+/* One that its maker frees before anything can fail */
+#if PG_VERSION_NUM >= 170000
+#define make_wait_event_set(size) CreateWaitEventSet(NULL, size)
+#else
+#define make_wait_event_set(size) CreateWaitEventSet(CurrentMemoryContext, size)
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #define collation_is_c(collation) \
 	(pg_newlocale_from_collation(collation)->collate_is_c)

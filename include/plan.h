@@ -26,6 +26,7 @@ extern void key_join_init(void);
 /* paths.c */
 extern bool tidbIsForeignScanParallelSafe(PlannerInfo *root, RelOptInfo *rel,
 										  RangeTblEntry *rte);
+extern bool tidbIsForeignPathAsyncCapable(ForeignPath *path);
 extern void tidbGetForeignPaths(PlannerInfo *root, RelOptInfo *rel, Oid relid);
 extern ForeignScan *tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid,
 									   ForeignPath *path, List *tlist,

@@ -15,7 +15,10 @@
 #include "lib/stringinfo.h"
 #include "monitor.h"
 #include "nodes/pg_list.h"
+#include "storage/latch.h"
 #include "utils/snapshot.h"
+
+#define MAX_STREAMS 64
 
 /* libpq's modes, from weakest to strongest */
 typedef enum SslMode
@@ -33,6 +36,7 @@ typedef struct RemoteHost
 {
 	char	   *name;			/* host name, address, or path of a socket */
 	int			port;
+	int64		failed_at;		/* a TimestampTz: when it last did, or 0 */
 } RemoteHost;
 
 #define remote_host_is_socket(host) ((host)->name[0] == '/')
@@ -166,6 +170,7 @@ typedef struct RemoteError
 	unsigned int code;			/* 0 for none */
 	char		sqlstate[6];
 	char		message[512];
+	const RemoteHost *login_host;	/* if it came from logging in there */
 } RemoteError;
 
 /* The answer to a statement that writes */
@@ -208,6 +213,7 @@ extern RemoteSession *remote_session(UserMapping *mapping,
 									 RemoteOptionsReader read_options);
 extern RemoteDialect *remote_dialect(RemoteSession *session);
 extern bool remote_allows_workers(RemoteSession *session);
+extern bool remote_connect_worker(RemoteSession *session, bool (*is_needed) (void *arg), void *arg);
 
 /* login.c */
 extern void remote_begin_lax(RemoteTransaction *transaction);
@@ -257,6 +263,7 @@ extern void append_error_detail(const char *detail);
 extern RemoteStream *remote_stream_open(RemoteSession *session,
 										Snapshot local_snapshot);
 extern RemoteSnapshot *remote_stream_snapshot(RemoteStream *stream);
+extern void remote_stream_report_to(RemoteStream *stream, Monitor *monitor);
 extern bool remote_stream_export(RemoteStream *stream, uint64 *tso);
 extern void remote_stream_import(RemoteStream *stream, uint64 tso);
 extern void remote_stream_lock_rows(RemoteStream *stream);
@@ -265,8 +272,15 @@ extern bool remote_statement_reads_writes(RemoteSession *session, Snapshot local
 extern void remote_stream_watch(RemoteStream *stream, List *tables, WriteCallback callback,
 								void *reader);
 extern void remote_announce_write(RemoteTransaction *transaction, const char *table);
+extern RemoteStream *remote_stream_open_helper(RemoteStream *first);
+extern bool remote_stream_reserve(RemoteStream *stream, int streams);
+extern void remote_stream_close(RemoteStream *stream);
+
+/* result.c */
 extern bool remote_stream_start(RemoteStream *stream, const RemoteQuery *query,
 								bool only_query);
+extern void remote_stream_send(RemoteStream *stream, const RemoteQuery *query, bool only_query);
+extern bool remote_stream_await(RemoteStream *stream);
 extern bool remote_stream_store(RemoteStream *stream);
 extern const char *remote_stream_failure(RemoteStream *stream);
 extern bool remote_stream_was_refused(RemoteStream *stream);
@@ -274,8 +288,14 @@ pg_noreturn extern void remote_stream_raise(RemoteStream *stream);
 extern const RemoteField *remote_stream_fields(RemoteStream *stream);
 extern int	remote_stream_width(RemoteStream *stream);
 extern bool remote_stream_next(RemoteStream *stream, RemoteRow *row);
+extern uint64 remote_stream_take_retries(RemoteStream *stream);
 extern void remote_stream_stop(RemoteStream *stream);
-extern void remote_stream_close(RemoteStream *stream);
+
+/* ready.c */
+extern bool remote_stream_is_ready(RemoteStream *stream);
+extern bool remote_stream_watch_socket(RemoteStream *stream, WaitEventSet *set, void *user_data);
+extern int	remote_streams_wait(RemoteStream **streams, int count, int first);
+extern bool remote_stream_has_room(RemoteStream *stream, int streams);
 
 /* query.c */
 extern char remote_no_value[];

@@ -25,6 +25,7 @@ enum
 	SCAN_PRIVATE_LOCK,			/* a String: FOR UPDATE and so on, or empty */
 	SCAN_PRIVATE_SORT_KEYS,		/* for a LIMIT; see deparse_order() */
 	SCAN_PRIVATE_OBSTACLE,		/* a String: what has stayed local and why */
+	SCAN_PRIVATE_MEGABYTES,		/* an Integer; 0 unless it is worth streams */
 	SCAN_PRIVATE_KEYS,			/* NIL, or for a join's keys these integers: */
 };
 
@@ -104,6 +105,10 @@ extern void tidbReInitializeDSMForeignScan(ForeignScanState *node, struct Parall
 extern void tidbInitializeWorkerForeignScan(ForeignScanState *node, shm_toc *toc,
 											void *coordinate);
 extern void tidbShutdownForeignScan(ForeignScanState *node);
+
+/* async.c */
+extern void tidbForeignAsyncRequest(struct AsyncRequest *request);
+extern void tidbForeignAsyncConfigureWait(struct AsyncRequest *request);
 
 /* explain.c */
 extern void tidbExplainForeignScan(ForeignScanState *node, ExplainState *es);

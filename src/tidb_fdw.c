@@ -57,6 +57,11 @@ tidb_fdw_handler(PG_FUNCTION_ARGS)
 	routine->InitializeWorkerForeignScan = tidbInitializeWorkerForeignScan;
 	routine->ShutdownForeignScan = tidbShutdownForeignScan;
 
+	routine->IsForeignPathAsyncCapable = tidbIsForeignPathAsyncCapable;
+	routine->ForeignAsyncRequest = tidbForeignAsyncRequest;
+	routine->ForeignAsyncConfigureWait = tidbForeignAsyncConfigureWait;
+	routine->ForeignAsyncNotify = tidbForeignAsyncRequest;
+
 	routine->IsForeignRelUpdatable = tidbIsForeignRelUpdatable;
 	routine->AddForeignUpdateTargets = tidbAddForeignUpdateTargets;
 	routine->PlanForeignModify = tidbPlanForeignModify;

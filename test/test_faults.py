@@ -274,7 +274,7 @@ def test_a_cut_gives_all_rows_or_an_error(request, transport, parallel):
             except psycopg.OperationalError as error:
                 assert error.sqlstate in ("08001", "08006"), (after, error)
                 failures += 1
-    assert failures > 0
+    assert (failures == 0) == parallel  # ranges are resumed; a lone query is not
 
 
 def test_a_host_list_skips_dead_hosts(db):

@@ -69,7 +69,7 @@ parse_hosts(const char *value, int default_port)
 	do
 	{
 		size_t		length = strcspn(value, ",");
-		RemoteHost *host = palloc(sizeof(RemoteHost));
+		RemoteHost *host = palloc0(sizeof(RemoteHost));
 
 		host->name = trim_spaces(pnstrdup(value, length));
 		host->port = default_port;

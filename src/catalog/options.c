@@ -17,9 +17,13 @@
 #define DEFAULT_HOST "127.0.0.1"
 #define DEFAULT_PORT 4000
 #define DEFAULT_CONNECT_TIMEOUT 10
+#define DEFAULT_STREAMS 4
 
 /* -1 leaves it to the options */
 static int	commit_rows_setting = -1;
+
+/* And here 0 does. */
+static int	streams_setting = 0;
 
 void
 options_init(void)
@@ -29,6 +33,10 @@ options_init(void)
 							"0 makes them atomic. -1 leaves it to the option commit_rows.",
 							&commit_rows_setting, -1, -1, PG_INT32_MAX, PGC_USERSET, 0,
 							NULL, NULL, NULL);
+	DefineCustomIntVariable("tidb_fdw.streams",
+							"Sets how many ranges of a large foreign table are read at once.",
+							"0 leaves it to the option streams.",
+							&streams_setting, 0, 0, MAX_STREAMS, PGC_USERSET, 0, NULL, NULL, NULL);
 }
 
 /* The table's own come first, and so win. */
@@ -132,6 +140,7 @@ tidb_table(Oid relid, Oid userid)
 	else
 		table->name = psprintf("%s.%s", table->schema, remote_quote_name(remote_from_local(name)));
 	table->engine = option_number(options, "engine", ENGINE_AUTO);
+	table->streams = streams_setting > 0 ? streams_setting : option_number(options, "streams", DEFAULT_STREAMS);
 	table->null_zero_dates = option_number(options, "zero_dates", false);
 	table->estimates = estimates < 0 ? ESTIMATES_WHEN_USEFUL :
 		estimates ? ESTIMATES_ALWAYS : ESTIMATES_NEVER;

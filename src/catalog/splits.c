@@ -324,6 +324,20 @@ range_condition(const Splitter *splitter, const Bound *lower, const Bound *upper
 	return sql.data;
 }
 
+/* A range that is read in this order can be resumed.  It takes no sorting. */
+static char *
+storage_order(const TableDescription *description)
+{
+	StringInfoData order;
+	ListCell   *cell;
+
+	initStringInfo(&order);
+	foreach(cell, description->row_key)
+		appendStringInfo(&order, "%s%s", order.len > 0 ? ", " : "",
+						 remote_quote_name(((RemoteColumn *) lfirst(cell))->name));
+	return order.data;
+}
+
 /*
  * Cut the table up for that many processes.  The description must be that of
  * the snapshot.  key_condition, if any, is what the query asks of the row
@@ -357,6 +371,8 @@ split_table(const TidbTable *table, const TableDescription *description,
 	splits.source = regions == NIL ? SPLIT_STEPS :
 		list_length(bounds) > list_length(regions) ? SPLIT_REGIONS_AND_STEPS : SPLIT_REGIONS;
 	splits.ranges = NIL;
+	if (table->engine != ENGINE_TIFLASH)
+		splits.order = storage_order(description);
 	for (int i = 0; i <= list_length(bounds); i++)
 		splits.ranges = lappend(splits.ranges,
 								range_condition(&splitter,

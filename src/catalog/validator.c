@@ -65,6 +65,7 @@ static const OptionSpec option_specs[] = {
 	{"engine", ON_SERVER | ON_TABLE, OPTION_CHOICE, .choices = "auto, tikv, tiflash"},
 	{"zero_dates", ON_SERVER | ON_TABLE, OPTION_CHOICE, .choices = "error, null"},
 	{"use_remote_estimate", ON_SERVER | ON_TABLE, OPTION_BOOLEAN},
+	{"streams", ON_SERVER | ON_TABLE, OPTION_INTEGER, .min = 1, .max = MAX_STREAMS},
 	{"commit_rows", ON_SERVER | ON_TABLE, OPTION_INTEGER, .max = PG_INT32_MAX},
 	{"updatable", ON_SERVER | ON_TABLE, OPTION_BOOLEAN},
 	{"truncatable", ON_SERVER | ON_TABLE, OPTION_BOOLEAN},

@@ -39,6 +39,12 @@
 /* How many workers a scan of min_parallel_table_scan_size can keep busy */
 #define WORKERS_PER_MIN_SIZE 4
 
+/* Streams share TiDB's work but not PostgreSQL's, so they gain about this much at most. */
+#define STREAM_GAIN 2.0
+
+/* Fewer rows are one query however small min_parallel_table_scan_size is. */
+#define MIN_STREAMED_ROWS 1000
+
 /* The columns that the scan's targets and local clauses need */
 static List *
 needed_attnums(RelOptInfo *rel, List *local_clauses)
@@ -59,10 +65,76 @@ needed_attnums(RelOptInfo *rel, List *local_clauses)
  * For one row.  Processes share its encoding.  They do not share TiDB's reading,
  * which it spreads out itself, nor the bytes, which still pass through one Gather.
  */
-Cost
+static Cost
 transfer_cost(int ncolumns, int width, double processes)
 {
 	return cpu_tuple_cost * ((ROW_TUPLES + COLUMN_TUPLES * ncolumns) / processes + BYTE_TUPLES * width);
+}
+
+static double
+result_pages(double rows, int width)
+{
+	return rows * (width + MAXIMUM_ALIGNOF) / BLCKSZ;
+}
+
+static bool
+is_worth_streams(const TidbTable *table, double rows, int width)
+{
+	return rows >= MIN_STREAMED_ROWS && result_pages(rows, width) >= min_parallel_table_scan_size &&
+		remote_allows_workers(table->session);
+}
+
+/* For all rows of a result that cannot be split, where a scan's could be */
+Cost
+single_query_cost(const TidbTable *table, double rows, int ncolumns, int width)
+{
+	double		gain = is_worth_streams(table, rows, width) ? fmin(sqrt(table->streams), STREAM_GAIN) : 1;
+
+	return rows * transfer_cost(ncolumns, width, 1 / gain);
+}
+
+/* Does a LIMIT or an EXISTS want only the first few rows that the scan happens to give? */
+static bool
+stops_early(PlannerInfo *root)
+{
+	Query	   *query = root->parse;
+
+	return root->tuple_fraction >= 1 && root->tuple_fraction <= MAX_SMALL_LIMIT && !query->hasAggs &&
+		!query->hasWindowFuncs && query->groupClause == NIL && query->distinctClause == NIL &&
+		query->sortClause == NIL && bms_membership(root->all_baserels) == BMS_SINGLETON;
+}
+
+static bool
+only_reads(PlannerInfo *root, RelOptInfo *rel)
+{
+	PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
+
+	return (!mark || mark->strength == LCS_NONE) && !bms_is_member(rel->relid, root->all_result_relids);
+}
+
+/* The size of a scan that is to be read in ranges over several streams, else 0 */
+static int
+streamed_megabytes(PlannerInfo *root, RelOptInfo *rel, ForeignPath *path)
+{
+	TidbRel    *info = rel->fdw_private;
+	int			width = rel->reltarget->width;
+
+	if (path->path.param_info || path->fdw_private != NIL || info->uses_index || info->description->row_key == NIL ||
+		(info->is_limited && !path->path.parallel_aware) || stops_early(root) || !only_reads(root, rel) ||
+		!is_worth_streams(info->table, info->fetched_rows, width))
+		return 0;
+	return (int) fmin(ceil(result_pages(info->fetched_rows, width) * BLCKSZ / (1024 * 1024)), PG_INT32_MAX);
+}
+
+/* A scan has one socket to offer an Append, so one with several streams runs in its turn. */
+bool
+tidbIsForeignPathAsyncCapable(ForeignPath *path)
+{
+	RelOptInfo *rel = path->path.parent;
+	TidbRel    *info = rel->fdw_private;
+
+	return info->may_be_async && path->fdw_private == NIL && !path->path.parallel_aware &&
+		(path->path.param_info || !info->is_streamed) && remote_allows_workers(info->table->session);
 }
 
 void
@@ -96,7 +168,7 @@ static void
 add_partial_scan(PlannerInfo *root, RelOptInfo *rel, double read_rows)
 {
 	TidbRel    *info = rel->fdw_private;
-	double		pages = info->fetched_rows * (rel->reltarget->width + MAXIMUM_ALIGNOF) / BLCKSZ;
+	double		pages = result_pages(info->fetched_rows, rel->reltarget->width);
 	double		workers = floor(WORKERS_PER_MIN_SIZE * pages / min_parallel_table_scan_size);
 	double		processes;
 	Path	   *path;
@@ -233,6 +305,8 @@ tidbGetForeignPaths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 
 	path->rows = path->param_info ? path->param_info->ppi_rows : rel->rows;
 	cost_scan(root, rel, path, read_rows, info->fetched_rows, 1);
+	info->is_streamed = streamed_megabytes(root, rel, (ForeignPath *) path) > 0;
+	info->may_be_async = root->rowMarks == NIL && only_reads(root, rel) && !stops_early(root);
 	add_path(rel, path);
 
 	if (rel->consider_parallel && bms_is_empty(rel->lateral_relids) &&
@@ -270,6 +344,7 @@ tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *p
 	List	   *pushed = NIL;
 	List	   *local = NIL;
 	List	   *limit = NIL;
+	List	   *private;
 	List	   *keys = path->fdw_private;	/* see make_keyed_scan() */
 	ListCell   *cell;
 
@@ -291,9 +366,9 @@ tidbGetForeignPlan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *p
 	if (limit != NIL && root->parse->limitOffset)
 		limit = lappend(limit, copyObjectImpl(root->parse->limitOffset));
 
+	private = list_make5(needed_attnums(rel, local), makeString(lock_clause(root, rel)),
+						 limit != NIL ? info->sort_keys : NIL, obstacle_node(rel),
+						 makeInteger(streamed_megabytes(root, rel, path)));
 	return make_foreignscan(tlist, local, rel->relid, keys != NIL ? linitial(keys) : limit,
-							list_make5(needed_attnums(rel, local), makeString(lock_clause(root, rel)),
-									   limit != NIL ? info->sort_keys : NIL, obstacle_node(rel),
-									   keys != NIL ? lsecond(keys) : NIL),
-							NIL, pushed, outer_plan);
+							lappend(private, keys != NIL ? lsecond(keys) : NIL), NIL, pushed, outer_plan);
 }

@@ -46,6 +46,8 @@ typedef struct TidbRel
 	bool		is_limited;		/* may it stop at the query's LIMIT? */
 	List	   *sort_keys;		/* that it must then sort by */
 	bool		uses_index;		/* other than the row key's */
+	bool		is_streamed;	/* is its plain scan read in ranges? */
+	bool		may_be_async;	/* does the query let it run beside others? */
 } TidbRel;
 
 /* How an index can serve a join */
@@ -60,7 +62,7 @@ typedef struct KeyIndex
 /* paths.c */
 extern void cost_scan(PlannerInfo *root, RelOptInfo *rel, Path *path, double read_rows,
 					  double fetched_rows, double processes);
-extern Cost transfer_cost(int ncolumns, int width, double processes);
+extern Cost single_query_cost(const TidbTable *table, double rows, int ncolumns, int width);
 extern double scan_read_rows(PlannerInfo *root, RelOptInfo *rel);
 
 /* estimate.c */

@@ -131,7 +131,8 @@ add_whole_path(PlannerInfo *root, RelOptInfo *rel, RemoteRel *remote, List *path
 	path = make_whole_path(root, rel, own, local, outputs, false);
 	path->pathkeys = pathkeys;
 	path->startup_cost = ROUND_TRIP_DISCOUNT * cpu_tuple_cost * ROUND_TRIP_TUPLES + remote->cost;
-	path->total_cost = path->startup_cost + rows * transfer_cost(list_length(outputs), local->pathtarget->width, 1);
+	path->total_cost = path->startup_cost +
+		single_query_cost(remote->table, rows, list_length(outputs), local->pathtarget->width);
 
 	/* add_path() would free the local path. */
 	if (path->total_cost < local->total_cost)

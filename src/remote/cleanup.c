@@ -75,6 +75,7 @@ remote_init(void)
 	login_init();
 	pool_init();
 	past_init();
+	retry_init();
 	RegisterResourceReleaseCallback(at_resource_release, NULL);
 	RegisterSubXactCallback(at_subtransaction_end, NULL);
 	RegisterXactCallback(at_transaction_end, NULL);

@@ -73,11 +73,7 @@ resume_reply(RemoteConn *conn)
 {
 	my_bool		failed;
 
-	active_conn = conn;
-	if (!wait_for_socket(mysql_get_socket(conn->mysql), !(conn->suspended & MYSQL_WAIT_WRITE), 0))
-		shutdown(mysql_get_socket(conn->mysql), SHUT_RDWR);
-	conn->suspended = mysql_read_query_result_cont(&failed, conn->mysql,
-												   conn->suspended & ~MYSQL_WAIT_TIMEOUT);
+	conn->suspended = mysql_read_query_result_cont(&failed, conn->mysql, conn_await_suspended(conn));
 	conn->reply = conn->suspended ? REPLY_UNREAD : failed ? REPLY_FAILED : REPLY_OK;
 }
 
@@ -104,12 +100,8 @@ send_command(RemoteConn *conn, void *arg)
 {
 	Command    *command = arg;
 
-	if (command->file && !conn->has_own_stack)
-	{
-		if (mysql_options(conn->mysql, MYSQL_OPT_NONBLOCK, NULL) != 0)
-			return conn_fail_with(conn, CR_OUT_OF_MEMORY, "out of memory");
-		conn->has_own_stack = true;
-	}
+	if (command->file && !conn_allow_suspending(conn))
+		return false;
 
 	active_conn = conn;
 	conn->running = true;

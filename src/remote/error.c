@@ -209,7 +209,7 @@ error_is_final(const RemoteError *error)
 {
 	int			category = ERRCODE_TO_CATEGORY(sqlerrcode_of(error, find_mapping(error->code)));
 
-	return error_is_disconnect(error) || category == ERRCODE_OPERATOR_INTERVENTION ||
+	return error->login_host || error_is_disconnect(error) || category == ERRCODE_OPERATOR_INTERVENTION ||
 		category == ERRCODE_TRANSACTION_ROLLBACK || category == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
 }
 
@@ -246,6 +246,8 @@ remote_raise(const RemoteSession *session, const RemoteError *error, const char 
 {
 	const ErrorMapping *mapping = find_mapping(error->code);
 
+	if (error->login_host)
+		raise_login_error(session, error->login_host, error);
 	raise_deferred_interrupt();
 	if (!hint && mapping)
 		hint = mapping->hint;

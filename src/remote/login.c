@@ -242,14 +242,15 @@ conn_set_up(RemoteConn *conn)
 	 * The handshake's id and version are unreliable: proxies and operators
 	 * replace them.  Each server runs only its own kind of comment.
 	 */
-	if (!conn_query(conn, "SELECT CONNECTION_ID(), 0 /*T! + 1 */ /*M! + 2 */, VERSION()",
-					&result))
+	if (!conn_query(conn, "SELECT CONNECTION_ID(), 0 /*T! + 1 */ /*M! + 2 */, VERSION(), "
+					SERVER_NAME_SQL, &result))
 		return false;
 	row = result->rows != NIL ? linitial(result->rows) : NULL;
-	if (!row || result->ncolumns != 3 || !row[0] || !row[1] || !row[2])
+	if (!row || result->ncolumns < 3 || !row[0] || !row[1] || !row[2])
 		return conn_fail_with(conn, CR_MALFORMED_PACKET,
 							  "the server did not identify itself");
 	conn->id = strtou64(row[0], NULL, 10);
+	strlcpy(conn->mark, result->ncolumns > 3 && row[3] ? row[3] : "", sizeof(conn->mark));
 
 	session->dialect.is_tidb = strcmp(row[1], "1") == 0;
 	session->dialect.assigns_in_turn = strcmp(row[1], "0") == 0;
@@ -257,7 +258,7 @@ conn_set_up(RemoteConn *conn)
 	session->knows_dialect = true;
 	if (session->dialect.is_tidb)
 	{
-		settings = SESSION_SETTINGS TIDB_SETTINGS;
+		settings = psprintf("%s%s", SESSION_SETTINGS TIDB_SETTINGS, conn_make_mark(conn));
 		session->dialect.lacks_load_data |= !tidb_is_at_least(row[2], 7, 6);
 		conn->locks_when_prepared = tidb_is_at_least(row[2], 8, 1);
 	}
@@ -267,7 +268,7 @@ conn_set_up(RemoteConn *conn)
 		settings = SESSION_SETTINGS MARIADB_SETTINGS NON_TIDB_SETTINGS;
 
 	conn->give_up_at = give_up_at;
-	return conn_query(conn, settings, NULL) && conn_give_way(conn, give_up_at);
+	return conn_assign(conn, settings) && conn_give_way(conn, give_up_at);
 }
 
 static bool

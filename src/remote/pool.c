@@ -14,11 +14,8 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-/*
- * Past this many, a session spills a result rather than connect again.  Only
- * remote transactions can force it to open more.
- */
-#define MAX_CONNECTIONS 8
+/* After a helper has got no connection, none asks for so long. */
+#define REFUSAL_MS 5000
 
 #define IDLE_DEATH_MS 1000
 
@@ -173,33 +170,18 @@ remote_session(UserMapping *mapping, RemoteOptionsReader read_options)
 	return found;
 }
 
-/* Connect to the first host that answers, starting with the last that did. */
+/* A new connection, whatever their number */
 RemoteConn *
 pool_connect(RemoteSession *session)
 {
-	const RemoteOptions *options = &session->options;
-	int			nhosts = list_length(options->hosts);
-	RemoteConn *conn = MemoryContextAllocZero(session->context, sizeof(RemoteConn));
+	Retry		retry = {0};
+	RemoteError error;
+	RemoteConn *conn;
 
-	conn->session = session;
-	dlist_init(&conn->statements);
-	dlist_push_tail(&session->conns, &conn->node);
-
-	for (int tries = nhosts; tries > 0; tries--)
-	{
-		conn->host = list_nth(options->hosts, session->next_host);
-		conn->id = 0;
-		if (options->connect_timeout > 0)
-			conn->give_up_at = GetCurrentTimestamp() +
-				options->connect_timeout * USECS_PER_SEC;
-		if (conn_login(conn) && conn_set_up(conn) && !deferred_interrupt)
-			return conn;
-
-		conn_close(conn);
-		raise_deferred_interrupt();
-		session->next_host = (session->next_host + 1) % nhosts;
-	}
-	raise_login_error(session, conn->host, &conn->error);
+	while (!(conn = session_connect(session, false, &error)))
+		if (!retry_after(&retry, &error, false))
+			remote_raise(session, &error, NULL);
+	return conn;
 }
 
 /*
@@ -229,13 +211,18 @@ readiness(const RemoteConn *conn, const RemoteSnapshot *snapshot)
 	return conn->snapshot ? NEEDS_OTHER_SNAPSHOT : NEEDS_SNAPSHOT;
 }
 
-/* The best connection for the snapshot, or NULL if that is a new one */
-static RemoteConn *
-choose_conn(RemoteSession *session, RemoteSnapshot *snapshot)
+typedef struct Survey
 {
-	RemoteConn *best = NULL;
-	Readiness	best_readiness = UNUSABLE;
-	int			count = 0;
+	RemoteConn *best;			/* for the snapshot; NULL if none is usable */
+	Readiness	readiness;
+	int			helpers;		/* connections that these are reading */
+	int			others;
+} Survey;
+
+static Survey
+survey_conns(RemoteSession *session, RemoteSnapshot *snapshot)
+{
+	Survey		survey = {NULL, UNUSABLE};
 	dlist_mutable_iter iter;
 
 	dlist_foreach_modify(iter, &session->conns)
@@ -248,14 +235,73 @@ choose_conn(RemoteSession *session, RemoteSnapshot *snapshot)
 			pfree(conn);
 			continue;
 		}
-		count++;
-		if (readiness(conn, snapshot) < best_readiness)
+		if (conn->stream && conn->stream->is_helper)
+			survey.helpers++;
+		else
+			survey.others++;
+		if (readiness(conn, snapshot) < survey.readiness)
 		{
-			best = conn;
-			best_readiness = readiness(conn, snapshot);
+			survey.best = conn;
+			survey.readiness = readiness(conn, snapshot);
 		}
 	}
-	return best_readiness > NEEDS_LOGIN && count < MAX_CONNECTIONS ? NULL : best;
+	return survey;
+}
+
+/* The best connection for the snapshot, which may be new or still busy; or NULL and the error */
+static RemoteConn *
+choose_conn(RemoteSession *session, RemoteSnapshot *snapshot, bool *is_new, RemoteError *error)
+{
+	Survey		survey = survey_conns(session, snapshot);
+	RemoteConn *conn;
+
+	if (survey.best && (survey.readiness < NEEDS_LOGIN || survey.others >= MAX_CONNECTIONS))
+		return survey.best;
+	conn = session_connect(session, false, error);
+	*is_new = conn != NULL;
+	return conn || !error_is_crowding(error) ? conn : survey.best;
+}
+
+/* Have a connection idle for one more helper of a scan with that many streams, if it may have one. */
+bool
+pool_reserve(RemoteSnapshot *snapshot, bool at_snapshot, int streams)
+{
+	RemoteSession *session = snapshot->session;
+	Survey		survey = survey_conns(session, at_snapshot ? snapshot : NULL);
+	int			most_helpers = Max(MAX_CONNECTIONS, streams - 1);
+	RemoteError error;
+
+	if (survey.helpers >= most_helpers)
+		return false;
+	if (survey.readiness < NEEDS_LOGIN)
+		return true;
+	if (survey.helpers + survey.others >= MAX_CONNECTIONS + most_helpers ||
+		(session->refused_at && !TimestampDifferenceExceeds(session->refused_at, GetCurrentTimestamp(), REFUSAL_MS)))
+		return false;
+	if (session_connect(session, true, &error))
+		return true;
+	session->refused_at = GetCurrentTimestamp();
+	return false;
+}
+
+/*
+ * Give a parallel worker a connection.  While none can be had it keeps trying, but returns
+ * false as soon as the scan can do without it.
+ */
+bool
+remote_connect_worker(RemoteSession *session, bool (*is_needed) (void *arg), void *arg)
+{
+	Retry		retry = {0};
+	RemoteError error;
+
+	while (!survey_conns(session, NULL).best && !session_connect(session, true, &error))
+	{
+		if (!is_needed(arg))
+			return false;
+		if (!retry_after(&retry, &error, true))
+			remote_raise(session, &error, NULL);
+	}
+	return true;
 }
 
 static RemoteConn *
@@ -273,23 +319,24 @@ claim_transaction_conn(RemoteTransaction *transaction)
  * and the error.  The caller must then raise any deferred interrupt.
  */
 RemoteConn *
-pool_run(RemoteSession *session, Route route, ConnAction action, void *arg,
+pool_try(RemoteSession *session, Route route, ConnAction action, void *arg,
 		 RemoteError *error)
 {
 	for (;;)
 	{
+		bool		is_new = false;
 		RemoteConn *conn = route.transaction ? claim_transaction_conn(route.transaction) :
-			choose_conn(session, route.snapshot);
-		bool		may_retry = conn && !route.transaction;
+			choose_conn(session, route.snapshot, &is_new, error);
+		bool		may_retry = !is_new && !route.transaction;
 		TimestampTz start;
 
-		if (conn && conn->stream)
+		if (!conn)
+			return NULL;
+		if (conn->stream)
 		{
 			stream_spill(conn->stream);
 			continue;
 		}
-		if (!conn)
-			conn = pool_connect(session);
 
 		start = GetCurrentTimestamp();
 		if (conn_collect_reply(conn) && conn_use_snapshot(conn, route.snapshot) &&
@@ -298,16 +345,42 @@ pool_run(RemoteSession *session, Route route, ConnAction action, void *arg,
 			 action(conn, arg)))
 			return conn;
 
-		/*
-		 * A connection that died while idle fails at once: take another.  A
-		 * query that ran for a while may have been killed for good reason.
-		 */
+		/* A connection that died while idle fails at once: take another. */
+		may_retry &= !conn->mysql && !deferred_interrupt &&
+			!TimestampDifferenceExceeds(start, GetCurrentTimestamp(), IDLE_DEATH_MS + conn->login_ms);
+		conn_examine_failure(conn);
 		*error = conn->error;
-		if (!may_retry || conn->mysql || deferred_interrupt ||
-			TimestampDifferenceExceeds(start, GetCurrentTimestamp(),
-									   IDLE_DEATH_MS + conn->login_ms))
+		if (!may_retry)
 			return NULL;
 	}
+}
+
+/* The same, but raise the error if no connection can be had. */
+RemoteConn *
+pool_run(RemoteSession *session, Route route, ConnAction action, void *arg,
+		 RemoteError *error)
+{
+	RemoteConn *conn = pool_try(session, route, action, arg, error);
+
+	if (!conn && error->login_host)
+		remote_raise(session, error, NULL);
+	return conn;
+}
+
+/* As pool_run(), and outlast faults.  The action must do no harm if repeated. */
+RemoteConn *
+pool_persist(RemoteSession *session, Route route, ConnAction action, void *arg,
+			 RemoteError *error)
+{
+	Retry		retry = {0};
+	RemoteConn *conn;
+
+	while (!(conn = pool_try(session, route, action, arg, error)) && !route.transaction &&
+		   retry_after(&retry, error, route.snapshot != NULL))
+		continue;
+	if (!conn && error->login_host)
+		remote_raise(session, error, NULL);
+	return conn;
 }
 
 static bool

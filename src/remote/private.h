@@ -31,8 +31,20 @@
 #define ER_INSECURE_TRANSPORT 3159
 #define ER_UNKNOWN_RESOURCE_GROUP 8249
 
+/* libmariadb reads a packet this long past its read-ahead buffer. */
+#define DIRECT_READ_BYTES 2048
+
+#define SERVER_NAME_SQL "CONCAT(@@hostname, ':', @@port)"
+#define START_TIMESTAMP_QUERY "SELECT @@tidb_current_ts AS ts"
+
 /* 64 characters of UTF-8, and a NUL */
 #define DATABASE_NAME_SIZE 257
+
+/*
+ * Past this many, a session spills a result rather than connect again.  Only
+ * remote transactions can force it to open more.  Those of helpers are counted apart.
+ */
+#define MAX_CONNECTIONS 8
 
 /* After an interrupt, knowing how a COMMIT ended is worth this much delay. */
 #define COMMIT_PATIENCE_MS 2000
@@ -44,13 +56,32 @@ typedef enum ReplyState
 	REPLY_FAILED,
 } ReplyState;
 
+/* 128 random bits in hex, a prefix and a NUL; or a host's name and port */
+#define CONN_MARK_SIZE 272
+
+/* The failures of one piece of work since it last made progress */
+typedef struct Retry
+{
+	int			failures;		/* other than of logins that found nobody */
+	int			pauses;
+	TimestampTz since;
+} Retry;
+
+/* Enough to tell whether a query gives the same rows again, in any order */
+typedef struct RowTally
+{
+	uint64		count;
+	uint64		checksum;
+} RowTally;
+
 typedef struct RemoteConn
 {
 	dlist_node	node;
 	RemoteSession *session;
-	const RemoteHost *host;
+	RemoteHost *host;
 	MYSQL	   *mysql;			/* NULL once closed */
 	uint64		id;				/* the server's name for it */
+	char		mark[CONN_MARK_SIZE];	/* see kill.c; empty if it has none */
 	int			login_ms;		/* how long it took to open */
 	RemoteError error;			/* the last failure */
 
@@ -70,6 +101,8 @@ typedef struct RemoteConn
 	bool		killed;
 	MYSQL_STMT *stmt;
 	bool		keep_stmt;
+	bool		is_executing;	/* is its header yet to be read? */
+	bool		may_hide_bytes; /* see remote_stream_is_ready() */
 	int			row_waits;		/* how often its rows have kept us waiting */
 	RemoteStream *stream;		/* who is reading its rows */
 	bool		committing;		/* so it must not be killed */
@@ -96,6 +129,7 @@ struct RemoteSession
 	bool		lacks_replica_read;
 	dlist_head	conns;
 	int			next_host;
+	TimestampTz refused_at;		/* when a helper last got no connection */
 	int			nsnapshots;
 	RemoteTransaction *transaction; /* the one that ends with PostgreSQL's */
 	CommandId	committed_at;	/* first to commit apart from it, if any */
@@ -161,10 +195,21 @@ struct RemoteStream
 	WriteCallback before_write;
 	void	   *reader;
 	RemoteTransaction *transaction; /* if its reader has chosen one */
+	bool		is_helper;		/* can its scan do without it? */
+	uint64		retries;
+	Monitor    *monitor;		/* or NULL */
+
+	/* The current query */
+	MemoryContext query_context;
+	RemoteQuery query;
+	Route		route;
 	RemoteConn *conn;			/* while rows are arriving */
-	RemoteField *fields;
+	RemoteField *fields;		/* once they are known */
 	int			nfields;
-	bool		has_user_sql;	/* in its current query */
+	bool		may_replay;		/* would it give the same rows again? */
+	RowTally	delivered;
+	Retry		retry;
+	uint64		failed_after;	/* rows, when retry was last used */
 	RemoteError error;			/* due after the last row */
 	Tuplestorestate *spill;		/* rows set aside to free the connection */
 	TupleTableSlot *spill_slot;
@@ -197,12 +242,34 @@ extern void cleanup_at_exit(void);
 /* pool.c */
 extern RemoteConn *pool_run(RemoteSession *session, Route route,
 							ConnAction action, void *arg, RemoteError *error);
+extern RemoteConn *pool_try(RemoteSession *session, Route route,
+							ConnAction action, void *arg, RemoteError *error);
+extern RemoteConn *pool_persist(RemoteSession *session, Route route,
+								ConnAction action, void *arg, RemoteError *error);
 extern RemoteConn *pool_connect(RemoteSession *session);
+extern bool pool_reserve(RemoteSnapshot *snapshot, bool at_snapshot, int streams);
 extern bool pool_may_hold_locks(void);
 extern void pool_end_transaction(void);
 extern void pool_close_all(void);
 extern List *pool_sessions(void);
 extern void pool_init(void);
+
+/* nodes.c */
+extern RemoteConn *session_connect(RemoteSession *session, bool spread, RemoteError *error);
+extern void conn_shun_host(RemoteConn *conn);
+
+/* retry.c */
+extern bool error_is_crowding(const RemoteError *error);
+extern void conn_examine_failure(RemoteConn *conn);
+extern bool retry_after(Retry *retry, const RemoteError *error, bool is_under_way);
+extern void retry_init(void);
+
+/* kill.c */
+extern const char *conn_make_mark(RemoteConn *conn);
+extern bool conn_stop_other(RemoteConn *killer, const RemoteConn *victim);
+
+/* assignments.c */
+extern bool conn_assign(RemoteConn *conn, const char *settings);
 
 /* login.c */
 extern bool conn_login(RemoteConn *conn);
@@ -221,6 +288,10 @@ extern ErrorData *deferred_interrupt;
 extern int	wait_for_socket(my_socket sock, my_bool is_read, int timeout);
 extern bool conn_check_deadlines(RemoteConn *conn);
 extern void conn_kill_query(RemoteConn *conn);
+extern void wait_for_batch(const pgsocket *sockets, int count);
+extern bool conn_is_flowing(RemoteConn *conn);
+extern bool conn_allow_suspending(RemoteConn *conn);
+extern int	conn_await_suspended(RemoteConn *conn);
 extern void conn_limit_wait(RemoteConn *conn);
 extern void conn_end_query(RemoteConn *conn);
 extern void raise_deferred_interrupt(void);
@@ -248,6 +319,7 @@ extern void snapshot_leave(RemoteSnapshot *snapshot);
 extern Route snapshot_route(RemoteSnapshot *snapshot, bool only_query);
 extern bool session_shares_snapshots(RemoteSession *session);
 extern bool conn_use_snapshot(RemoteConn *conn, RemoteSnapshot *snapshot);
+extern bool conn_read_timestamp(RemoteConn *conn, const char *sql, const char *column, uint64 *tso);
 extern void snapshots_release_kept_for(ResourceOwner owner);
 extern void snapshots_release_all(void);
 
@@ -273,15 +345,27 @@ extern void transaction_abandon_command(RemoteTransaction *transaction);
 
 /* statement.c */
 extern bool conn_execute(RemoteConn *conn, const RemoteQuery *query);
+extern bool conn_send_execute(RemoteConn *conn, const RemoteQuery *query);
+extern bool conn_finish_execute(RemoteConn *conn);
 extern RemoteField *conn_describe_result(RemoteConn *conn, int *nfields);
 extern void conn_end_rows(RemoteConn *conn, unsigned long length);
 extern void conn_discard_rows(RemoteConn *conn);
 extern void conn_forget_statements(RemoteConn *conn);
 
 /* stream.c */
-extern void stream_spill(RemoteStream *stream);
-extern void stream_break(RemoteStream *stream);
+extern Route stream_route(RemoteStream *stream, bool only_query);
 extern void streams_release(ResourceOwner owner);
+
+/* result.c */
+extern void stream_read_header(RemoteStream *stream);
+extern void stream_detach(RemoteStream *stream);
+extern void stream_break(RemoteStream *stream);
+extern void stream_abandon_result(RemoteStream *stream);
+
+/* spill.c */
+extern void stream_spill(RemoteStream *stream);
+extern bool stream_next_spilled_row(RemoteStream *stream, RemoteRow *row);
+extern void stream_forget_spill(RemoteStream *stream);
 
 /* query.c */
 extern bool conn_query(RemoteConn *conn, const char *sql,
@@ -321,6 +405,7 @@ conn_read_row(RemoteConn *conn, RemoteRow *row)
 
 	row->data = conn->mysql->net.read_pos + 1;
 	row->end = conn->mysql->net.read_pos + length;
+	conn->may_hide_bytes = length >= DIRECT_READ_BYTES;
 	return true;
 }
 

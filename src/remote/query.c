@@ -157,7 +157,7 @@ query_on(RemoteSession *session, Route route, ConnAction run, const char *sql, b
 	TextQuery	query = {sql, NULL};
 	RemoteError error;
 
-	pool_run(session, route, run, &query, &error);
+	pool_persist(session, route, run, &query, &error);
 	raise_deferred_interrupt();
 	if (!query.result && (must_succeed || error_is_disconnect(&error)))
 		remote_raise(session, &error, NULL);

@@ -226,18 +226,41 @@ conn_use_snapshot(RemoteConn *conn, RemoteSnapshot *snapshot)
 	return true;
 }
 
+/* Set *tso to the column of the query's first row, if it has one. */
+bool
+conn_read_timestamp(RemoteConn *conn, const char *sql, const char *column, uint64 *tso)
+{
+	RemoteResult *result;
+
+	if (!conn_query(conn, sql, &result))
+		return false;
+	if (result->rows != NIL)
+		*tso = strtou64(remote_result_value(result, linitial(result->rows), column), NULL, 10);
+	return true;
+}
+
+/* Two round trips more, for where the short way is forbidden */
+static bool
+read_timestamp_of_transaction(RemoteConn *conn, uint64 *tso)
+{
+	if (!conn->mysql || deferred_interrupt || !conn_query(conn, "BEGIN", NULL))
+		return false;
+	if (conn_read_timestamp(conn, START_TIMESTAMP_QUERY, "ts", tso) && conn_query(conn, "ROLLBACK", NULL))
+		return true;
+	conn_close(conn);
+	return false;
+}
+
 /* Set the connection to TiDB's current timestamp, as the snapshot's. */
 static bool
 take_timestamp(RemoteConn *conn, void *arg)
 {
 	RemoteSnapshot *snapshot = arg;
-	RemoteResult *status;
 	uint64		tso = 0;
 
-	if (!conn_query(conn, "SHOW MASTER STATUS", &status))
+	if (!conn_read_timestamp(conn, "SHOW MASTER STATUS", "Position", &tso) &&
+		!read_timestamp_of_transaction(conn, &tso))
 		return false;
-	if (status->rows != NIL)
-		tso = strtou64(remote_result_value(status, linitial(status->rows), "Position"), NULL, 10);
 	if (tso == 0)
 		return conn_fail_with(conn, ER_UNKNOWN_ERROR, "the server gave no timestamp");
 	if (!set_tidb_snapshot(conn, tso))
@@ -256,7 +279,7 @@ try_to_take_timestamp(RemoteSnapshot *snapshot)
 	RemoteError error;
 
 	if (remote_dialect(session)->is_tidb &&
-		!pool_run(session, (Route) {0}, take_timestamp, snapshot, &error) &&
+		!pool_persist(session, (Route) {0}, take_timestamp, snapshot, &error) &&
 		error_is_disconnect(&error))
 		remote_raise(session, &error, NULL);
 	raise_deferred_interrupt();
@@ -327,7 +350,7 @@ accept_past(RemoteSnapshot *snapshot)
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("server \"%s\" cannot read the past", session->options.server_name),
 				errdetail("tidb_fdw.as_of is set, and only TiDB supports it."));
-	snapshot->is_accepted = pool_run(session, (Route) {0}, go_back, snapshot, &error) != NULL;
+	snapshot->is_accepted = pool_persist(session, (Route) {0}, go_back, snapshot, &error) != NULL;
 	raise_deferred_interrupt();
 	if (!snapshot->is_accepted)
 		raise_past_refused(session, &error);

@@ -156,9 +156,8 @@ make_binds(List *params)
 	return binds;
 }
 
-/* Start a query, and wait until its rows can be read with conn_read_row(). */
-bool
-conn_execute(RemoteConn *conn, const RemoteQuery *query)
+static bool
+prepare_and_bind(RemoteConn *conn, const RemoteQuery *query)
 {
 	MYSQL_BIND *binds = make_binds(query->params);
 
@@ -179,8 +178,16 @@ conn_execute(RemoteConn *conn, const RemoteQuery *query)
 	/* libmariadb reads the columns anew only for a statement that has none. */
 	if (query->has_star)
 		conn->stmt->field_count = 0;
-	if ((query->params != NIL && mysql_stmt_bind_param(conn->stmt, binds) != 0) ||
-		mysql_stmt_execute(conn->stmt) != 0)
+	if (query->params != NIL && mysql_stmt_bind_param(conn->stmt, binds) != 0)
+		return fail_statement(conn);
+	return true;
+}
+
+static bool
+take_header(RemoteConn *conn, int status)
+{
+	conn->is_executing = false;
+	if (status != 0)
 		return fail_statement(conn);
 	if (mysql_stmt_field_count(conn->stmt) == 0)
 		return conn_fail_with(conn, CR_MALFORMED_PACKET,
@@ -190,6 +197,40 @@ conn_execute(RemoteConn *conn, const RemoteQuery *query)
 	conn->stmt->state = MYSQL_STMT_FETCH_DONE;
 	conn->mysql->status = MYSQL_STATUS_READY;
 	return true;
+}
+
+/* Start a query, and wait until its rows can be read with conn_read_row(). */
+bool
+conn_execute(RemoteConn *conn, const RemoteQuery *query)
+{
+	return prepare_and_bind(conn, query) && take_header(conn, mysql_stmt_execute(conn->stmt));
+}
+
+/* Start a query without waiting for it.  conn_finish_execute() must follow. */
+bool
+conn_send_execute(RemoteConn *conn, const RemoteQuery *query)
+{
+	int			status;
+
+	if (!conn_allow_suspending(conn) || !prepare_and_bind(conn, query))
+		return false;
+	conn->suspended = mysql_stmt_execute_start(&status, conn->stmt);
+	while (conn->suspended & MYSQL_WAIT_WRITE)
+		conn->suspended = mysql_stmt_execute_cont(&status, conn->stmt, conn_await_suspended(conn));
+	conn->is_executing = conn->suspended != 0;
+	return conn->is_executing || take_header(conn, status);
+}
+
+bool
+conn_finish_execute(RemoteConn *conn)
+{
+	int			status = 0;
+
+	if (!conn->is_executing)
+		return true;
+	while (conn->suspended)
+		conn->suspended = mysql_stmt_execute_cont(&status, conn->stmt, conn_await_suspended(conn));
+	return take_header(conn, status);
 }
 
 /* Take the packet that ends the rows. */
@@ -217,6 +258,8 @@ conn_discard_rows(RemoteConn *conn)
 	if (!conn->killed)
 		conn->kill_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
 													conn->login_ms);
+	if (!conn_finish_execute(conn))
+		return;
 	while (conn_read_row(conn, &row))
 	{
 		if (!conn_check_deadlines(conn))

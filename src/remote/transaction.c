@@ -49,12 +49,23 @@ run_begin(RemoteConn *conn, void *arg)
 	return true;
 }
 
-RemoteTransaction *
-transaction_begin(RemoteSession *session, BeginKind kind, int level)
+/* A server that will not tell the timestamp leaves it 0. */
+static bool
+run_repeatable_begin(RemoteConn *conn, void *tso)
+{
+	BeginKind	kind = BEGIN_SNAPSHOT;
+
+	return run_begin(conn, &kind) &&
+		(!conn->session->dialect.is_tidb || conn_read_timestamp(conn, START_TIMESTAMP_QUERY, "ts", tso) ||
+		 conn->mysql != NULL);
+}
+
+static RemoteTransaction *
+begin_with(RemoteSession *session, ConnAction begin, void *arg, int level)
 {
 	RemoteError error;
 	RemoteTransaction *transaction;
-	RemoteConn *conn = pool_run(session, (Route) {0}, run_begin, &kind, &error);
+	RemoteConn *conn = pool_persist(session, (Route) {0}, begin, arg, &error);
 
 	if (!conn)
 		remote_raise(session, &error, NULL);
@@ -70,6 +81,12 @@ transaction_begin(RemoteSession *session, BeginKind kind, int level)
 	conn->transaction = transaction;
 	dlist_push_tail(&transactions, &transaction->node);
 	return transaction;
+}
+
+RemoteTransaction *
+transaction_begin(RemoteSession *session, BeginKind kind, int level)
+{
+	return begin_with(session, run_begin, &kind, level);
 }
 
 /* Roll the transaction back, unless it has committed, and free it. */
@@ -99,21 +116,11 @@ transaction_end(RemoteTransaction *transaction)
 static void
 begin_repeatable_read(RemoteSession *session)
 {
-	RemoteTransaction *transaction;
-	RemoteResult *start;
-
-	transaction = transaction_begin(session, BEGIN_SNAPSHOT, GetCurrentTransactionNestLevel());
-	if (session->dialect.is_tidb)
-	{
-		start = remote_try_query_in(transaction, "SELECT @@tidb_current_ts AS ts");
-		if (start && start->rows != NIL)
-			transaction->start_tso = strtou64(remote_result_value(start, linitial(start->rows), "ts"),
-											  NULL, 10);
-	}
+	uint64		tso = 0;
 
 	/* The snapshot outlives any savepoint. */
-	transaction->level = 1;
-	session->transaction = transaction;
+	session->transaction = begin_with(session, run_repeatable_begin, &tso, 1);
+	session->transaction->start_tso = tso;
 }
 
 /* The transaction that ends with PostgreSQL's, begun if need be */

@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "miscadmin.h"
@@ -22,6 +23,9 @@
 
 /* The least time that a server gets to obey a KILL, or to answer after one */
 #define MIN_PATIENCE_MS 80
+
+/* Finding a query and stopping it may take as long as this many logins. */
+#define KILL_LOGINS 6
 
 /*
  * TiDB writes 16 kB at a time, and waking for each costs both sides more than
@@ -52,20 +56,17 @@ void
 conn_kill_query(RemoteConn *conn)
 {
 	RemoteConn	killer = {.session = conn->session, .host = conn->host};
-	char		sql[64];
 	TimestampTz deadline;
 	bool		answered;
 
 	conn->killed = true;
 	conn->kill_at = 0;
 
-	killer.login_ms = 2 * conn->login_ms;
-	conn_limit_wait(&killer);
-	deadline = killer.give_up_at;
-	snprintf(sql, sizeof(sql), "KILL QUERY " UINT64_FORMAT, conn->id);
+	deadline = killer.give_up_at =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), Max(MIN_PATIENCE_MS, KILL_LOGINS * conn->login_ms));
 
 	HOLD_INTERRUPTS();
-	answered = conn_login(&killer) && conn_query(&killer, sql, NULL);
+	answered = conn_login(&killer) && conn_stop_other(&killer, conn);
 	conn_close(&killer);
 	RESUME_INTERRUPTS();
 
@@ -91,6 +92,7 @@ void
 conn_end_query(RemoteConn *conn)
 {
 	conn->running = false;
+	conn->is_executing = false;
 	conn->row_waits = 0;
 	conn->committing = false;
 	conn->killed = false;
@@ -141,18 +143,52 @@ raise_deferred_interrupt(void)
 	}
 }
 
-static void
-wait_for_batch(pgsocket sock)
+/* Count a wait for rows, and tell whether they are many. */
+bool
+conn_is_flowing(RemoteConn *conn)
 {
+	return conn->stream && !conn->is_executing && ++conn->row_waits > WAITS_BEFORE_BATCHING;
+}
+
+/* Not on the latch, which a leader's workers set for every few rows */
+void
+wait_for_batch(const pgsocket *sockets, int count)
+{
+	struct pollfd polled[MAX_STREAMS];
 	int			bytes = BATCH_BYTES;
 
-	setsockopt(sock, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof(bytes));
+	for (int i = 0; i < count; i++)
+	{
+		polled[i] = (struct pollfd) {sockets[i], POLLIN};
+		setsockopt(sockets[i], SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof(bytes));
+	}
+	pgstat_report_wait_start(monitor_wait_event(WAIT_RECEIVE));
+	(void) poll(polled, count, BATCH_MS);
+	pgstat_report_wait_end();
 
-	/* Not on the latch, which a leader's workers set for every few rows */
-	(void) WaitLatchOrSocket(NULL, WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-							 sock, BATCH_MS, monitor_wait_event(WAIT_RECEIVE));
 	bytes = 1;
-	setsockopt(sock, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof(bytes));
+	for (int i = 0; i < count; i++)
+		setsockopt(sockets[i], SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof(bytes));
+}
+
+/* Give libmariadb the stack that it needs to leave a call and come back to it. */
+bool
+conn_allow_suspending(RemoteConn *conn)
+{
+	if (!conn->has_own_stack && mysql_options(conn->mysql, MYSQL_OPT_NONBLOCK, NULL) != 0)
+		return conn_fail_with(conn, CR_OUT_OF_MEMORY, "out of memory");
+	conn->has_own_stack = true;
+	return true;
+}
+
+/* Wait until the socket is ready or has been shut.  Return the status to resume the call with. */
+int
+conn_await_suspended(RemoteConn *conn)
+{
+	active_conn = conn;
+	if (!wait_for_socket(mysql_get_socket(conn->mysql), !(conn->suspended & MYSQL_WAIT_WRITE), 0))
+		shutdown(mysql_get_socket(conn->mysql), SHUT_RDWR);
+	return conn->suspended & ~MYSQL_WAIT_TIMEOUT;
 }
 
 /*
@@ -168,8 +204,8 @@ wait_for_socket(my_socket sock, my_bool is_read, int timeout)
 	WaitKind	kind = conn->id == 0 ? WAIT_CONNECT : conn->committing ? WAIT_COMMIT :
 		is_read ? WAIT_RECEIVE : WAIT_SEND;
 
-	if (conn->stream && ++conn->row_waits > WAITS_BEFORE_BATCHING)
-		wait_for_batch(sock);
+	if (conn_is_flowing(conn))
+		wait_for_batch(&sock, 1);
 
 	for (;;)
 	{

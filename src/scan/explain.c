@@ -103,12 +103,18 @@ tidbExplainForeignScan(ForeignScanState *node, ExplainState *es)
 	explain_obstacle(list_nth(scan->plan->fdw_private, SCAN_PRIVATE_OBSTACLE), es);
 
 	if (!scan->stream && scan->plan->scan.plan.parallel_aware)
-		scan->splits = split_scan(scan, NULL, max_parallel_workers_per_gather + 1);
+		split_scan(scan, NULL, max_parallel_workers_per_gather + 1);
+	else if (!scan->stream && planned_streams(scan) > 0 && !scan->target)
+		split_scan(scan, NULL, 1);
 	ExplainPropertyText("Split Source", split_source_name(scan->splits.source), es);
 
 	if (es->analyze)
 	{
 		ExplainPropertyUInteger("Ranges", NULL, scan->counters.ranges, es);
+		if (scan->most_streams > 1)
+			ExplainPropertyUInteger("Streams", NULL, scan->most_streams, es);
+		if (scan->counters.retries > 0)
+			ExplainPropertyUInteger("Retries", NULL, scan->counters.retries, es);
 		if (scan->keys)
 			ExplainPropertyUInteger("Keys Sent", NULL, scan->keys_sent, es);
 		ExplainPropertyUInteger("Remote Rows", NULL, scan->counters.rows, es);

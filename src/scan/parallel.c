@@ -12,21 +12,20 @@
 #include "storage/shmem.h"
 #include "storage/spin.h"
 
-/* A longer list would cost more to send and plan for each range than workers save. */
-#define MAX_VALUES_TO_SPLIT 5000
-
 struct SharedScan
 {
 	uint64		tso;
 	SplitSource source;
 	uint64		monitor;
+	int			processes;		/* as planned */
 
 	slock_t		mutex;			/* protects the next two */
 	Size		next_range;		/* offset in ranges */
 	ScanCounters counters;
 
 	Size		ranges_size;
-	char		ranges[FLEXIBLE_ARRAY_MEMBER];	/* one string after another */
+	char		ranges[FLEXIBLE_ARRAY_MEMBER];	/* one string after another,
+												 * and then their order */
 };
 
 static void
@@ -35,7 +34,53 @@ move_counters(ScanCounters *to, ScanCounters *from)
 	to->ranges += from->ranges;
 	to->rows += from->rows;
 	to->bytes += from->bytes;
+	to->retries += from->retries;
 	*from = (ScanCounters) {0};
+}
+
+static Size
+next_range_offset(SharedScan *shared)
+{
+	Size		offset;
+
+	SpinLockAcquire(&shared->mutex);
+	offset = shared->next_range;
+	SpinLockRelease(&shared->mutex);
+	return offset;
+}
+
+bool
+shared_ranges_remain(TidbScan *scan)
+{
+	return next_range_offset(scan->shared) < scan->shared->ranges_size;
+}
+
+/* A process that has taken a range goes on until none is left. */
+static bool
+nobody_reads(void *shared)
+{
+	return next_range_offset(shared) == 0;
+}
+
+/* Return false in a worker that gets no connection, and can leave the ranges to others. */
+bool
+join_shared_scan(TidbScan *scan)
+{
+	if (!scan->shared || !IsParallelWorker())
+		return true;
+	return shared_ranges_remain(scan) && remote_connect_worker(scan->table->session, nobody_reads, scan->shared);
+}
+
+/* This process's part of the scan's streams.  The leader takes those of absent workers. */
+int
+share_of_streams(const TidbScan *scan, int streams)
+{
+	int			each;
+
+	if (!scan->shared)
+		return streams;
+	each = Max(streams / scan->shared->processes, 1);
+	return scan->workers ? streams - each * scan->workers->nworkers_launched : each;
 }
 
 /* Report the work done so far, and take the next range, if one is left. */
@@ -56,26 +101,30 @@ claim_shared_range(TidbScan *scan)
 	return range;
 }
 
+static List *
+ranges_to_share(const TidbScan *scan)
+{
+	return scan->splits.ranges != NIL ? scan->splits.ranges : list_make1("");
+}
+
+static const char *
+order_to_share(const TidbScan *scan)
+{
+	return scan->splits.order ? scan->splits.order : "";
+}
+
 /* The size depends on the ranges, so this is where the leader gets them. */
 Size
 tidbEstimateDSMForeignScan(ForeignScanState *node, ParallelContext *pcxt)
 {
 	TidbScan   *scan = node->fdw_state;
-	RemoteSnapshot *snapshot = remote_stream_snapshot(scan->stream);
 	Size		size = offsetof(SharedScan, ranges);
 	ListCell   *cell;
 
-	scan->leader_only = !remote_stream_export(scan->stream, &scan->tso);
-	if (!scan->query)
-		write_scan_query(scan, NULL);
-	if (scan->leader_only || list_length(scan->query->params) > MAX_VALUES_TO_SPLIT)
-		scan->splits = (TableSplits) {SPLIT_NONE, list_make1("")};
-	else if (scan->splits.ranges == NIL)
-		scan->splits = split_scan(scan, snapshot, pcxt->nworkers + 1);
-
-	foreach(cell, scan->splits.ranges)
+	divide_scan(scan, pcxt->nworkers + 1);
+	foreach(cell, ranges_to_share(scan))
 		size = add_size(size, strlen(lfirst(cell)) + 1);
-	return size;
+	return add_size(size, strlen(order_to_share(scan)) + 1);
 }
 
 void
@@ -85,15 +134,16 @@ tidbInitializeDSMForeignScan(ForeignScanState *node, ParallelContext *pcxt, void
 	SharedScan *shared = coordinate;
 	ListCell   *cell;
 
-	*shared = (SharedScan) {.tso = scan->tso,.source = scan->splits.source};
+	*shared = (SharedScan) {.tso = scan->tso,.source = scan->splits.source,.processes = pcxt->nworkers + 1};
 	SpinLockInit(&shared->mutex);
-	foreach(cell, scan->splits.ranges)
+	foreach(cell, ranges_to_share(scan))
 	{
 		Size		size = strlen(lfirst(cell)) + 1;
 
 		memcpy(shared->ranges + shared->ranges_size, lfirst(cell), size);
 		shared->ranges_size += size;
 	}
+	memcpy(shared->ranges + shared->ranges_size, order_to_share(scan), strlen(order_to_share(scan)) + 1);
 	tidbReInitializeDSMForeignScan(node, pcxt, shared);
 }
 
@@ -106,6 +156,7 @@ tidbReInitializeDSMForeignScan(ForeignScanState *node, ParallelContext *pcxt, vo
 	scan->shared->next_range = 0;
 	scan->shared->monitor = monitor_share(scan->monitor);
 	monitor_expect_ranges(scan->monitor, list_length(scan->splits.ranges));
+	scan->workers = pcxt;
 
 	/* A worker that returned no rows would mark a Parallel Append's child done. */
 	if (scan->leader_only)
@@ -120,6 +171,8 @@ tidbInitializeWorkerForeignScan(ForeignScanState *node, shm_toc *toc, void *coor
 	scan->shared = coordinate;
 	scan->splits.source = scan->shared->source;
 	monitor_join(scan->monitor, scan->shared->monitor);
+	if (scan->shared->ranges[scan->shared->ranges_size] != '\0')
+		scan->splits.order = pstrdup(scan->shared->ranges + scan->shared->ranges_size);
 	remote_stream_import(scan->stream, scan->shared->tso);
 }
 
@@ -141,4 +194,5 @@ tidbShutdownForeignScan(ForeignScanState *node)
 	SpinLockRelease(&shared->mutex);
 	scan->shared = NULL;
 	scan->started = true;
+	scan->next_range = PG_INT32_MAX;
 }

@@ -17,6 +17,7 @@ typedef struct ScanCounters
 	uint64		ranges;
 	uint64		rows;
 	uint64		bytes;
+	uint64		retries;
 } ScanCounters;
 
 /* What computes a node's operands */
@@ -28,6 +29,7 @@ typedef struct Operands
 
 typedef struct SharedScan SharedScan;
 typedef struct JoinKeys JoinKeys;
+typedef struct Streams Streams;
 
 typedef struct TidbScan
 {
@@ -61,8 +63,23 @@ typedef struct TidbScan
 	TupleTableSlot *ahead_slot;
 	bool		has_read_ahead;
 
+	/* If this pass reads ranges */
+	bool		is_split;
+	bool		ends_early;		/* has a pass been abandoned? */
+	TableSplits splits;			/* a worker's has no list of them */
+	MemoryContext splits_context;
+	int			next_range;		/* in that list, unless they are shared */
+	Streams    *streams;		/* NULL until it has had more than one */
+	bool		is_streaming;	/* are they in use now? */
+	int			most_streams;	/* that this process has read at once */
+
+	/* Below an Append that runs it beside other scans */
+	bool		is_sent;		/* is its query's header yet to be read? */
+	bool		must_not_wait;
+	bool		would_wait;		/* is that why it has returned no row? */
+
 	/* In a parallel scan */
-	TableSplits splits;			/* the leader's; workers know only the source */
+	struct ParallelContext *workers;	/* in the leader */
 	SharedScan *shared;
 	uint64		tso;
 	bool		leader_only;	/* workers could not join the snapshot */
@@ -73,7 +90,22 @@ typedef struct TidbScan
 
 /* query.c */
 extern void write_scan_query(TidbScan *scan, const TableDescription *description);
-extern TableSplits split_scan(TidbScan *scan, RemoteSnapshot *snapshot, int processes);
+extern RemoteQuery range_query(TidbScan *scan, const char *range);
+extern void split_scan(TidbScan *scan, RemoteSnapshot *snapshot, int processes);
+
+/* ranges.c */
+extern int	planned_streams(const TidbScan *scan);
+extern int	readers_to_split_for(const TidbScan *scan, int processes);
+extern void divide_scan(TidbScan *scan, int processes);
+extern void begin_ranges(TidbScan *scan);
+extern bool ranges_remain(TidbScan *scan);
+extern const char *claim_range(TidbScan *scan);
+
+/* streams.c */
+extern void streams_begin(TidbScan *scan, int count);
+extern bool streams_next(TidbScan *scan, RemoteRow *row);
+extern void streams_stop(TidbScan *scan);
+extern void streams_end(TidbScan *scan);
 
 /* keys.c */
 extern JoinKeys *keys_create(ForeignScan *plan, EState *estate);
@@ -101,12 +133,16 @@ extern void explain_remote_query(const TidbTable *table, const char *sql, const 
 extern void explain_obstacle(Node *obstacle, ExplainState *es);
 
 /* scan.c */
+extern void send_scan_query(TidbScan *scan);
 pg_noreturn extern void raise_overtaken(const char *table_name);
 
 /* once.c */
 extern bool scan_runs_once(PlanState *node);
 
 /* parallel.c */
+extern bool join_shared_scan(TidbScan *scan);
+extern int	share_of_streams(const TidbScan *scan, int streams);
+extern bool shared_ranges_remain(TidbScan *scan);
 extern const char *claim_shared_range(TidbScan *scan);
 
 #endif							/* TIDB_FDW_SCAN_PRIVATE_H */

@@ -193,11 +193,31 @@ key_condition(TidbScan *scan, const TableDescription *description)
 	return sql_with_literals(condition, deparser.params);
 }
 
-TableSplits
+/* Set scan->splits. */
+void
 split_scan(TidbScan *scan, RemoteSnapshot *snapshot, int processes)
 {
 	TableDescription *description = describe_table_at(scan->table, snapshot);
+	MemoryContext old;
 
-	return split_table(scan->table, description, snapshot,
-					   key_condition(scan, description), processes);
+	if (!scan->splits_context)
+		scan->splits_context = AllocSetContextCreate(scan->node->ss.ps.state->es_query_cxt, "tidb_fdw ranges",
+													 ALLOCSET_DEFAULT_SIZES);
+	scan->splits = (TableSplits) {0};
+	MemoryContextReset(scan->splits_context);
+	old = MemoryContextSwitchTo(scan->splits_context);
+	scan->splits = split_table(scan->table, description, snapshot, key_condition(scan, description),
+							   readers_to_split_for(scan, processes));
+	MemoryContextSwitchTo(old);
+}
+
+RemoteQuery
+range_query(TidbScan *scan, const char *range)
+{
+	ScanQuery	query = *scan->query;
+
+	if (!scan->is_split)
+		return scan_query_for_range(&query, scan->table, SPLIT_NONE, range);
+	query.order = scan->splits.order;
+	return scan_query_for_range(&query, scan->table, scan->splits.source, range);
 }

@@ -49,6 +49,7 @@ tidbBeginForeignScan(ForeignScanState *node, int eflags)
 										&TTSOpsVirtual);
 	scan->monitor = monitor_create("scan", DIRECTION_READ, scan->table->relid, plan->scan.plan.plan_rows);
 	scan->stream = remote_stream_open(scan->table->session, estate->es_snapshot);
+	remote_stream_report_to(scan->stream, scan->monitor);
 	remote_stream_watch(scan->stream, list_make1(scan->table->name), read_before_write, scan);
 }
 
@@ -85,30 +86,63 @@ raise_overtaken(const char *table_name)
 			errhint("Read the table in a MATERIALIZED WITH query, or into a temporary table."));
 }
 
-static void
-start_range(TidbScan *scan, const char *range)
+static bool
+is_only_query(TidbScan *scan)
 {
-	TableDescription *fresh = NULL;
+	return !scan->is_split && !(scan->keys && keys_remain(scan->keys)) && scan_runs_once(&scan->node->ss.ps);
+}
 
-	if (scan->is_overtaken)
+static void
+prepare_query(TidbScan *scan)
+{
+	/* Ranges are read outside the transaction. */
+	if (scan->is_overtaken && !(scan->is_split && !scan->leader_only))
 		raise_overtaken(RelationGetRelationName(scan->node->ss.ss_currentRelation));
 	monitor_start(scan->monitor);
 	if (!scan->query)
 		write_scan_query(scan, NULL);
 	if (scan->query->lock)
 		remote_stream_lock_rows(scan->stream);
+}
+
+/* Have the server start on a scan that is one query.  Its first row takes up the answer. */
+void
+send_scan_query(TidbScan *scan)
+{
+	RemoteQuery query;
+
+	prepare_query(scan);
+	query = range_query(scan, "");
+	remote_stream_send(scan->stream, &query, is_only_query(scan));
+	scan->is_sent = true;
+}
+
+static bool
+run_range_query(TidbScan *scan, const char *range)
+{
+	RemoteQuery query;
+
+	if (scan->is_sent)
+	{
+		scan->is_sent = false;
+		return remote_stream_await(scan->stream);
+	}
+	prepare_query(scan);
+	query = range_query(scan, range);
+	return remote_stream_start(scan->stream, &query, is_only_query(scan));
+}
+
+static void
+start_range(TidbScan *scan, const char *range)
+{
+	TableDescription *fresh = NULL;
 
 	/* Until the filter and the table agree, each pass trusts one thing less. */
 	for (;;)
 	{
-		RemoteQuery query = scan_query_for_range(scan->query, scan->table,
-												 scan->shared ? scan->splits.source : SPLIT_NONE,
-												 range);
-		bool		only_query = !scan->shared && !(scan->keys && keys_remain(scan->keys)) &&
-			scan_runs_once(&scan->node->ss.ps);
 		RemoteColumn *changed = NULL;
 
-		if (remote_stream_start(scan->stream, &query, only_query))
+		if (run_range_query(scan, range))
 		{
 			changed = misdescribed_column(scan->query, remote_stream_fields(scan->stream));
 			if (!changed)
@@ -153,7 +187,8 @@ read_before_write(void *arg)
 	{
 		if (scan->keys)
 			(void) keys_give_up(scan->keys);
-		start_range(scan, "");
+		scan->is_split = false;
+		start_range(scan, claim_range(scan));
 		scan->started = scan->reading = true;
 	}
 	scan->is_overtaken = true;
@@ -173,13 +208,20 @@ start_next_batch(TidbScan *scan)
 	return true;
 }
 
-/* With no shared state this process reads everything, even in a parallel plan. */
 static bool
 start_next_range(TidbScan *scan)
 {
-	const char *range = scan->shared ? claim_shared_range(scan) : scan->started ? NULL : "";
+	const char *range;
+	int			streams;
 
+	if (!scan->started)
+	{
+		if (!join_shared_scan(scan))
+			return false;
+		begin_ranges(scan);
+	}
 	scan->started = true;
+	range = claim_range(scan);
 	if (scan->target && !scan->target->started)
 	{
 		scan->target->started = true;
@@ -189,9 +231,22 @@ start_next_range(TidbScan *scan)
 		return false;
 	if (scan->keys)
 		return start_next_batch(scan);
-	if (range)
-		start_range(scan, range);
-	return range != NULL;
+	if (!range)
+		return false;
+
+	start_range(scan, range);
+	streams = scan->is_split && !scan->leader_only ? share_of_streams(scan, planned_streams(scan)) : 1;
+	if (streams > 1)
+		streams_begin(scan, streams);
+	return true;
+}
+
+static inline bool
+must_yield(TidbScan *scan)
+{
+	if (unlikely(scan->must_not_wait))
+		scan->would_wait = !remote_stream_is_ready(scan->stream);
+	return scan->would_wait;
 }
 
 static pg_attribute_always_inline TupleTableSlot *
@@ -201,19 +256,22 @@ next_row(TidbScan *scan)
 	ExprContext *econtext = node->ss.ps.ps_ExprContext;
 	TupleTableSlot *slot = scan->slot;
 	RemoteRow	row;
+	bool		is_streaming;
 
 	for (;;)
 	{
-		if (!scan->reading)
+		if (!scan->reading && !must_yield(scan))
 			scan->reading = start_next_range(scan);
 		ExecClearTuple(slot);
-		if (!scan->reading)
+		if (!scan->reading || must_yield(scan))
 		{
-			monitor_finish(scan->monitor);
+			if (!scan->would_wait)
+				monitor_finish(scan->monitor);
 			return slot;
 		}
 
-		scan->reading = remote_stream_next(scan->stream, &row);
+		is_streaming = scan->is_streaming;
+		scan->reading = is_streaming ? streams_next(scan, &row) : remote_stream_next(scan->stream, &row);
 		if (scan->reading)
 		{
 			scan->counters.rows++;
@@ -230,7 +288,7 @@ next_row(TidbScan *scan)
 				return slot;
 			InstrCountFiltered1(node, 1);
 		}
-		else
+		else if (!is_streaming)
 			monitor_count_range(scan->monitor);
 		ResetExprContext(econtext);
 		CHECK_FOR_INTERRUPTS();
@@ -283,8 +341,13 @@ tidbReScanForeignScan(ForeignScanState *node)
 {
 	TidbScan   *scan = node->fdw_state;
 
+	/* Starting and stopping several queries would cost more than the few rows wanted. */
+	scan->ends_early |= scan->reading;
+
+	streams_stop(scan);
 	remote_stream_stop(scan->stream);
-	scan->started = false;
+	scan->started = scan->is_sent = scan->is_split = false;
+	scan->next_range = 0;
 	scan->reading = false;
 	scan->query = NULL;
 	if (scan->keys)
@@ -309,6 +372,7 @@ tidbEndForeignScan(ForeignScanState *node)
 		keys_end(scan->keys);
 		tuplestore_end(scan->ahead);
 	}
+	streams_end(scan);
 	if (scan->stream)
 		remote_stream_close(scan->stream);
 }

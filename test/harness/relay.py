@@ -4,11 +4,11 @@ import itertools
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from .process import LOOPBACK
+from .process import LOOPBACK, free_port
 from .remote import Remote
 
 # Large buffers would let the server finish sending long before the cap allows.
@@ -20,6 +20,7 @@ CATCH_UP_SECONDS = 0.005
 # A packet starts with three bytes of length and a sequence number.
 HEADER_BYTES = 4
 COM_QUERY = b"\x03"
+TOO_MANY_CONNECTIONS = 1040
 
 
 class Relay:
@@ -28,6 +29,9 @@ class Relay:
     bandwidth     bytes a second, for each direction of each connection
     latency       seconds by which each answer is held back
     connections   accepted so far; open_connections are those not yet closed
+    most_open     the most that have been open at once
+    limit         beyond this many open connections, logins are refused as too many
+    servers       where connections go, in turn, as from a load balancer
     round_trips   answers that followed a request. Requests sent without waiting share one,
                   as long as they are all sent within `latency`
     bytes_down    bytes passed from the server to clients
@@ -45,28 +49,39 @@ class Relay:
         self.sent: bytearray | None = None
         self.rewrite: Callable[[bytes], bytes] | None = None
         self.answer: Callable[[bytes], bytes | None] | None = None
-        self._server = server
+        self.most_open = 0
+        self.limit: int | None = None
+        self.servers: Sequence[Remote] = [server]
         self._links: set[_Link] = set()
         self._cut_at: int | None = None
         self._stall_at: int | None = None
         self._stall_new = False
         self._changed = threading.Condition()
 
-        self._listener = _small_socket(socket.AF_INET)
-        self._listener.bind((LOOPBACK, 0))
-        self._listener.listen()
-        self.endpoint = replace(server, host=LOOPBACK, port=self._listener.getsockname()[1])
-        self._acceptor = threading.Thread(target=self._accept, daemon=True)
-        self._acceptor.start()
+        self.endpoint = replace(server, host=LOOPBACK, port=free_port())
+        self.revive()
 
     def __enter__(self) -> "Relay":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._acceptor.join()
-        self._listener.close()
+        self.kill()
+
+    def kill(self) -> None:
+        """Close all connections and the port, until revive()."""
+        if self._acceptor.is_alive():
+            self._listener.shutdown(socket.SHUT_RDWR)
+            self._acceptor.join()
+            self._listener.close()
         self.cut()
+
+    def revive(self) -> None:
+        self._listener = _small_socket(socket.AF_INET)
+        self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._listener.bind((LOOPBACK, self.endpoint.port))
+        self._listener.listen()
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._acceptor.start()
 
     @property
     def open_connections(self) -> int:
@@ -84,6 +99,10 @@ class Relay:
             else:
                 for link in list(self._links):
                     self._close(link)
+
+    def spare(self) -> None:
+        """Call off a cut that is still to come."""
+        self._cut_at = None
 
     def at_commit(self, number: int, action: Callable[[], bytes | None]) -> None:
         """Act just before the Nth COMMIT from now is passed on. This takes over `rewrite`.
@@ -120,14 +139,20 @@ class Relay:
             while True:
                 link = _Link(self._listener.accept()[0], self.stalled)
                 with self._changed:
+                    if self.limit is not None and len(self._links) >= self.limit:
+                        with link.client, suppress(OSError):
+                            link.client.sendall(_packet(0, error_payload(TOO_MANY_CONNECTIONS)))
+                        continue
+                    target = self.servers[self.connections % len(self.servers)]
                     self.connections += 1
                     self._links.add(link)
-                threading.Thread(target=self._serve, args=[link], daemon=True).start()
+                    self.most_open = max(self.most_open, len(self._links))
+                threading.Thread(target=self._serve, args=[link, target], daemon=True).start()
 
-    def _serve(self, link: "_Link") -> None:
+    def _serve(self, link: "_Link", target: Remote) -> None:
         with link.client, suppress(OSError):
             try:
-                family, *_, address = socket.getaddrinfo(self._server.host, self._server.port,
+                family, *_, address = socket.getaddrinfo(target.host, target.port,
                                                          type=socket.SOCK_STREAM)[0]
                 with _small_socket(family) as server:
                     server.connect(address)
@@ -227,6 +252,11 @@ class _Pace:
             now = time.monotonic()
             self._due = max(self._due, now - CATCH_UP_SECONDS) + size / bandwidth
             time.sleep(max(0, self._due - now))
+
+
+def error_payload(code: int) -> bytes:
+    """For `answer` to return."""
+    return b"\xff" + code.to_bytes(2, "little") + f"#HY000the relay's error {code}".encode()
 
 
 def _packet(sequence: int, payload: bytes) -> bytes:

@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import signal
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 import pymysql
@@ -39,10 +39,28 @@ def scratch_remote(program: str, tls: Identity | None = None, safe_point: bool =
           _mariadb(program, server, folder, tls) if program == MARIADB
           else _tidb(program, server, folder, tls, transaction_bytes)):
         if safe_point and server.is_tidb:
-            # tidb_snapshot needs this row, which only a cluster's garbage collector writes.
-            server.sql("INSERT IGNORE INTO mysql.tidb"
-                       " VALUES ('tikv_gc_safe_point', '20200101-00:00:00 +0000', '')")
+            _allow_snapshots(server)
         yield server
+
+
+@contextmanager
+def restartable_tidb() -> Iterator[tuple[Remote, Callable[[], None]]]:
+    """A new TiDB, and a function that kills it and returns once it is back with its data."""
+    def restart() -> None:
+        running.close()
+        running.enter_context(_tidb(TIDB, server, folder, None, None))
+
+    server = Remote(LOOPBACK, free_port())
+    with scratch_folder() as folder, ExitStack() as running:
+        restart()
+        _allow_snapshots(server)
+        yield server, restart
+
+
+def _allow_snapshots(server: Remote) -> None:
+    """tidb_snapshot needs this row, which only a cluster's garbage collector writes."""
+    server.sql("INSERT IGNORE INTO mysql.tidb"
+               " VALUES ('tikv_gc_safe_point', '20200101-00:00:00 +0000', '')")
 
 
 def _tidb(program: str, server: Remote, folder: Path, tls: Identity | None,
