@@ -13,7 +13,7 @@ from harness.installation import Installation
 from harness.process import run_main
 from harness.servers import running_servers
 
-from . import keys, lookup, memory, queries, scaling, scans, streams, writes
+from . import keys, lookup, memory, queries, scaling, scans, streams, sync, writes
 from .report import Result, print_report
 from .workbench import Workbench
 
@@ -36,6 +36,8 @@ SECTIONS: dict[str, Callable[[Workbench], Iterator[Result]]] = {
     "tpch": queries.tpch,
     "dashboard": queries.dashboard,
     "rollup": queries.rollup,
+    "sync": sync.copies,
+    "batches": sync.micro_batches,
 }
 
 
@@ -51,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--write-rows", type=int, default=100_000, metavar="N",
                         help="rows that load and update write in a run (default: %(default)s)")
     parser.add_argument("--large", action="store_true",
-                        help="also measure memory at 6 million rows, which take minutes to load")
+                        help="use 6 million rows in memory and batches, which take minutes")
     parser.add_argument("--scale", type=float, default=0.1, metavar="S",
                         help="TPC-H's scale, for tpch, dashboard and rollup (default: %(default)s)")
     parser.add_argument("--queries", type=lambda text: text.split(","), default=[], metavar="LIST",
