@@ -63,7 +63,8 @@ class Copy:
 
 def _over(work: str, ours: float, plain: float, target: float | None, note: str) -> Result:
     ratio = ours / plain
-    return Result(work, figure(ours, "s"), ratio=f"{ratio:.2f}x", note=f"{note} {figure(plain, 's')}",
+    return Result(work, figure(ours, "s"), ratio=f"{ratio:.2f}x",
+                  note=f"{note} {figure(plain, 's')}",
                   target=verdict(f"<= {target}x", ratio <= target) if target else "")
 
 
@@ -76,7 +77,8 @@ def copies(bench: Workbench) -> Iterator[Result]:
 
     bare, later, scattered = medians(bench.options.runs, [
         copy.checksums, copy.later_sync, partial(copy.later_sync, "l_partkey % 100 = 0")])
-    yield _over("sync: 1% changed in three places, over checksums", later, bare, LATER_TARGET, "bare")
+    yield _over("sync: 1% changed in three places, over checksums", later, bare, LATER_TARGET,
+                "bare")
     yield _over("sync: 1% changed all over, over checksums", scattered, bare, None, "bare")
     yield from _through_relay(bench)
 
@@ -99,9 +101,9 @@ def _through_relay(bench: Workbench) -> Iterator[Result]:
                  ratio=f"{part / whole:.1%}", note=f"first run {figure(whole / 1e6, 'MB')}",
                  target=verdict(f"< {BYTES_TARGET:.0%}", part / whole < BYTES_TARGET))
     ratio = times[0] / times[1]
-    yield Result("sync: the same at 1 MB/s a connection", figure(times[1], "s"), ratio=f"{ratio:.2f}x",
-                 target=verdict(f">= {CAPPED_TARGET}x", ratio >= CAPPED_TARGET),
-                 note=f"first run {figure(times[0], 's')}")
+    yield Result("sync: the same at 1 MB/s a connection", figure(times[1], "s"),
+                 ratio=f"{ratio:.2f}x", note=f"first run {figure(times[0], 's')}",
+                 target=verdict(f">= {CAPPED_TARGET}x", ratio >= CAPPED_TARGET))
 
 
 def micro_batches(bench: Workbench) -> Iterator[Result]:

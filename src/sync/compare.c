@@ -98,7 +98,8 @@ read_cells(const Comparison *comparison, const Range *range, const Column *colum
 		const char *ordinal = column ? ordinal_sql(column, value) : NULL;
 
 		sides[side] = psprintf("SELECT %s AS cell, %s, count(*) AS n, %s AS sum FROM %s WHERE %s GROUP BY 1",
-							   column ? psprintf("%s - %s %% %s", ordinal, ordinal, width) : value,
+							   !column ? value : column->value_type == INT8OID ? psprintf("%s / %s", value, width) :
+							   psprintf("%s - %s %% %s", ordinal, ordinal, width),
 							   column ? psprintf("min(%s) AS first, max(%s) AS last", value, value) :
 							   psprintf("%s AS first, %s AS last", value, value),
 							   with_sums ? psprintf("sum(%s)", hash_sql(pair, side, pair->columns)) : "0",
@@ -123,21 +124,34 @@ read_cells(const Comparison *comparison, const Range *range, const Column *colum
 	return cells;
 }
 
-/* The part of a range that lies in the cell.  A bare literal takes the column's type. */
+/* A bare literal takes the type of the column that it is compared with. */
+static const char *
+literal(const Column *column, const char *value)
+{
+	return column->scale == SCALE_TIME || !strchr("-0123456789", value[0]) ? quote_literal_cstr(value) : value;
+}
+
+/* The part of a range where the column passes the test */
+static Range *
+restricted(const Range *range, const Column *column, const char *op, const char *value)
+{
+	Range	   *part = palloc0(sizeof(Range));
+
+	for (Side side = SOURCE; side < NSIDES; side++)
+		part->conditions[side] = psprintf("%s AND %s %s %s", range->conditions[side], column->value[side], op,
+										  value ? literal(column, value) : "NULL");
+	part->has_index = true;
+	return part;
+}
+
+/* Only after an equality does an index go on to its next column. */
 static Range *
 narrowed(const Range *range, const Column *column, const Cell *cell)
 {
-	Range	   *part = palloc(sizeof(Range));
-	const char *first = column->scale == SCALE_TIME ? quote_literal_cstr(cell->first) : cell->first;
-	const char *last = column->scale == SCALE_TIME ? quote_literal_cstr(cell->last) : cell->last;
-	const char *test = strcmp(first, last) == 0 ? psprintf("= %s", first) : psprintf("BETWEEN %s AND %s", first, last);
+	Range	   *part = strcmp(cell->first, cell->last) == 0 ? restricted(range, column, "=", cell->first) :
+		restricted(restricted(range, column, ">=", cell->first), column, "<=", cell->last);
 
-	for (Side side = SOURCE; side < NSIDES; side++)
-	{
-		part->conditions[side] = psprintf("%s AND %s %s", range->conditions[side], column->value[side], test);
-		part->rows[side] = cell->rows[side];
-	}
-	part->has_index = true;
+	memcpy(part->rows, cell->rows, sizeof(part->rows));
 	return part;
 }
 
@@ -247,20 +261,69 @@ has_rows(const Comparison *comparison, const Range *range, Side side)
 				   NULL, comparison->read_only) > 0;
 }
 
+/* Where the target has nothing, steps along the source's index cost far less than cells. */
+static void
+add_new_ranges(Comparison *comparison, const Range *range, int position)
+{
+	const Pair *pair = comparison->pair;
+	const Column *column = list_nth(pair->key, position);
+	const Range *rest = range;
+
+	if (has_rows(comparison, restricted(range, column, "IS", NULL), SOURCE))
+		raise_null_key(pair, SOURCE);
+	while (rest)
+	{
+		Cell		step;
+		Range	   *part;
+
+		run_sql(psprintf("SELECT to_jsonb(min(k)) #>> '{}', to_jsonb(max(k)) #>> '{}', count(*)"
+						 " FROM (SELECT %s AS k FROM %s WHERE %s ORDER BY 1 LIMIT " INT64_FORMAT ") s", column->value[SOURCE],
+						 from_sql(pair, SOURCE), rest->conditions[SOURCE], (int64) comparison->range_rows + 1),
+				NULL, comparison->read_only);
+		step = (Cell) {result_text(0, 1), result_text(0, 2), {pg_strtoint64(result_text(0, 3))}};
+		if (!step.first)
+			break;
+
+		if (step.rows[SOURCE] <= comparison->range_rows)
+		{
+			comparison->ranges = lappend(comparison->ranges, narrowed(range, column, &step));
+			rest = NULL;
+		}
+		else if (strcmp(step.first, step.last) == 0)
+		{
+			cut_range(comparison, narrowed(range, column, &step), position + 1);
+			rest = restricted(range, column, ">", step.last);
+		}
+		else
+		{
+			part = restricted(restricted(range, column, ">=", step.first), column, "<", step.last);
+			part->rows[SOURCE] = comparison->range_rows;
+			comparison->ranges = lappend(comparison->ranges, part);
+			rest = restricted(range, column, ">=", step.last);
+		}
+	}
+}
+
 /* Add the parts of the range that differ.  Key columns before that position have one value in it. */
 static void
 cut_range(Comparison *comparison, const Range *range, int position)
 {
 	List	   *key = comparison->pair->key;
-	bool		with_sums = has_rows(comparison, range, TARGET) && has_rows(comparison, range, SOURCE);
+	bool		is_new = !has_rows(comparison, range, TARGET);
+	bool		with_sums = !is_new && has_rows(comparison, range, SOURCE);
 
 	check_stack_depth();
 	for (; position < list_length(key) && ((Column *) list_nth(key, position))->scale != SCALE_NONE; position++)
 	{
 		const Column *column = list_nth(key, position);
-		const char *width = measure_range(comparison, range, column);
+		const char *width;
 
-		if (width)
+		if (is_new)
+		{
+			add_new_ranges(comparison, range, position);
+			return;
+		}
+		if ((width = measure_range(comparison, range, column)) != NULL)
 		{
 			add_ordered_ranges(comparison, range, position, read_cells(comparison, range, column, width, with_sums));
 			return;
