@@ -12,6 +12,7 @@ import pymysql
 import pytest
 from psycopg import errors
 
+from harness.outcomes import fails
 from harness.process import LOOPBACK, free_port, wait_until
 from harness.relay import Relay
 from test_snapshots import IDS, ROWS, TOTAL, create_accounts, log_in_as
@@ -335,3 +336,14 @@ def test_remote_errors_keep_their_text_and_get_a_sqlstate(db):
         assert f'"{server}"' in str(caught.value)
         db.sql("DROP FOREIGN TABLE t")
         assert db.value(TOTAL) == ROWS
+
+
+def test_interrupted_writes_leave_the_server_up(extra_server, db_on):
+    """A KILL that came just after its statement would crash TiDB 8.5.3, so it is a scratch one."""
+    db = db_on(extra_server())
+    db.create_table("t", "id INT")
+    for milliseconds in range(30, 60, 3):
+        with fails("57014"):
+            db.sql(f"SET LOCAL statement_timeout = {milliseconds}; DO 'BEGIN LOOP"
+                   " INSERT INTO t SELECT generate_series(1, 40); END LOOP; END'")
+    assert db.stored() == []

@@ -28,6 +28,12 @@
 #define KILL_LOGINS 6
 
 /*
+ * TiDB 8.5.3 can crash if a KILL finds a transaction that has written idle
+ * (pingcap/tidb#63956).  So a short write is left to end by itself.
+ */
+#define WRITE_PATIENCE_MS 20
+
+/*
  * TiDB writes 16 kB at a time, and waking for each costs both sides more than
  * decoding it does.  So a long result is awaited in batches, or for a moment.
  */
@@ -51,6 +57,20 @@ conn_limit_wait(RemoteConn *conn)
 									Max(MIN_PATIENCE_MS, 2 * conn->login_ms));
 }
 
+static bool
+may_be_writing(const RemoteConn *conn)
+{
+	return conn->transaction && !conn->stream;
+}
+
+static bool
+has_answer(RemoteConn *conn)
+{
+	char		byte;
+
+	return recv(mysql_get_socket(conn->mysql), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
 /* Ask the server, over a second connection, to stop this one's query. */
 void
 conn_kill_query(RemoteConn *conn)
@@ -66,7 +86,7 @@ conn_kill_query(RemoteConn *conn)
 		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), Max(MIN_PATIENCE_MS, KILL_LOGINS * conn->login_ms));
 
 	HOLD_INTERRUPTS();
-	answered = conn_login(&killer) && conn_stop_other(&killer, conn);
+	answered = conn_login(&killer) && ((may_be_writing(conn) && has_answer(conn)) || conn_stop_other(&killer, conn));
 	conn_close(&killer);
 	RESUME_INTERRUPTS();
 
@@ -222,6 +242,8 @@ wait_for_socket(my_socket sock, my_bool is_read, int timeout)
 															   COMMIT_PATIENCE_MS);
 			else if (deferred_interrupt && !conn->running)
 				conn->give_up_at = GetCurrentTimestamp();
+			else if (deferred_interrupt && may_be_writing(conn))
+				conn->kill_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), WRITE_PATIENCE_MS);
 			else if (deferred_interrupt)
 				conn_kill_query(conn);
 		}
