@@ -117,6 +117,9 @@ extern void explain_remote_plan(const RemoteResult *plan, ExplainState *es);
 extern void explain_init(void);
 extern bool is_own_foreign_table(Relation relation);
 
+/* operands.c */
+extern bool needs_other_nodes(Node *node, void *arg);
+
 /* analyze.c */
 extern bool tidbAnalyzeForeignTable(Relation relation, AcquireSampleRowsFunc *func,
 									BlockNumber *totalpages);

@@ -142,9 +142,14 @@ write_statement(Writer *writer, RemoteTransaction *transaction)
 static const char *
 insert_at_once(Writer *writer, RemoteTransaction *transaction, uint64 *rows)
 {
+	EState	   *estate = writer->state->ps.state;
 	RemoteOutcome outcome = {0};
 
+	/* The scans in this plan's subqueries need not save their rows: they run only if it is undone. */
+	estate->es_finished = true;
 	remote_announce_write(transaction, writer->table->name);
+	estate->es_finished = false;
+
 	remote_execute(transaction, "SAVEPOINT before_select");
 	if (run_insert_select(transaction, writer, writer->statement.head, &outcome))
 	{

@@ -14,6 +14,8 @@
 /* A query's fixed cost, in multiples of cpu_tuple_cost */
 #define ROUND_TRIP_TUPLES 5000
 
+#define OTHER_CONNECTION "another server or user mapping"
+
 /* A relation of the planner's that the server can compute */
 typedef struct RemoteRel
 {
@@ -21,6 +23,7 @@ typedef struct RemoteRel
 	TidbTable  *table;			/* any of its tables */
 	List	   *users;			/* that they are read as */
 	List	   *filter;			/* clauses that are left to PostgreSQL */
+	List	   *nullable_sides; /* of its outer joins, lowest first */
 	Cost		cost;			/* of the server's work */
 	bool		has_inner_order;	/* from a subquery, which the server would drop */
 	bool		is_repeatable;	/* would it give the same rows twice? */
@@ -84,11 +87,15 @@ extern Node *obstacle_node(RelOptInfo *rel);
 /* subqueries.c */
 extern Node *remote_expr(PlannerInfo *root, RemoteRel *remote, Node *expr);
 extern RemoteRel *nested_query(PlannerInfo *subroot);
-extern bool has_exec_params(Query *query);
 extern List *run_conditions(PlannerInfo *subroot, Index varno);
 extern RemoteRel *remote_subquery(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry);
 extern RemoteRel *remote_append(PlannerInfo *root, RelOptInfo *rel);
-extern RemoteRel *remote_set_operation(PlannerInfo *root);
+extern RemoteRel *remote_set_operation(PlannerInfo *root, const char **obstacle);
+extern RemoteRel *as_derived_table(RelOptInfo *rel, const RemoteRel *remote);
+
+/* placeholders.c */
+extern void add_nullable_side(RemoteRel *remote, Relids relids, List *join_clauses);
+extern Expr *placeholder_value(PlannerInfo *root, const RemoteRel *remote, PlaceHolderVar *placeholder);
 
 /* whole.c */
 extern void limit_remote_cost(RemoteRel *remote, RelOptInfo *rel);

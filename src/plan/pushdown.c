@@ -60,6 +60,8 @@ push_base_rel(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
 	foreach(cell, entry->inh ? NIL : rel->baserestrictinfo)
 		clauses = lappend(clauses, lfirst_node(RestrictInfo, cell)->clause);
 	obstacle = add_remote_clauses(root, remote, clauses);
+	if (!remote->query && rel->subroot)
+		note_obstacle(fetch_upper_rel(rel->subroot, UPPERREL_FINAL, NULL), "the outer query", obstacle);
 	if (!remote->query)
 		return;
 
@@ -94,8 +96,8 @@ merge_range_tables(List *a, List *b)
 
 /* Return why the join cannot be pushed, leaving remote->query NULL, or why a clause cannot. */
 static const char *
-join_remotely(PlannerInfo *root, RemoteRel *remote, const RemoteRel *inner, Relids relids, JoinType type,
-			  List *restrictions)
+join_remotely(PlannerInfo *root, RemoteRel *remote, const RemoteRel *inner, Relids inner_relids, Relids relids,
+			  JoinType type, List *restrictions)
 {
 	Query	   *query = remote->query;
 	JoinExpr   *join = makeNode(JoinExpr);
@@ -109,7 +111,7 @@ join_remotely(PlannerInfo *root, RemoteRel *remote, const RemoteRel *inner, Reli
 	if (type != JOIN_INNER && inner->filter != NIL)
 		return "a local filter";
 	if (!absorb_remote_rel(remote, inner))
-		return "another server or user mapping";
+		return OTHER_CONNECTION;
 
 	foreach(cell, restrictions)
 	{
@@ -123,7 +125,10 @@ join_remotely(PlannerInfo *root, RemoteRel *remote, const RemoteRel *inner, Reli
 	join->jointype = type;
 	join->larg = (Node *) query->jointree;
 	join->rarg = (Node *) inner->query->jointree;
+	remote->nullable_sides = list_concat_copy(remote->nullable_sides, inner->nullable_sides);
 	join->quals = remote_expr(root, remote, (Node *) own);
+	if (IS_OUTER_JOIN(type))
+		add_nullable_side(remote, inner_relids, type == JOIN_LEFT ? own : NIL);
 	query->jointree = makeFromExpr(list_make1(join), NULL);
 	query->rtable = merge_range_tables(query->rtable, inner->query->rtable);
 	remote->query = query;
@@ -138,6 +143,7 @@ add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInf
 			   JoinPathExtraData *extra)
 {
 	RemoteRel  *remote;
+	RemoteRel  *derived;
 	const char *obstacle;
 
 	if (next_join_hook)
@@ -155,7 +161,15 @@ add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInf
 		return;
 
 	remote = copy_remote_rel(remote_rel(root, outer));
-	obstacle = join_remotely(root, remote, remote_rel(root, inner), join->relids, type, extra->restrictlist);
+	obstacle = join_remotely(root, remote, remote_rel(root, inner), inner->relids, join->relids, type,
+							 extra->restrictlist);
+
+	/* The nullable side's conditions go into ON, where TiDB allows no subquery. */
+	if (!remote->query && type == JOIN_LEFT && (derived = as_derived_table(inner, remote_rel(root, inner))) != NULL)
+	{
+		remote = copy_remote_rel(remote_rel(root, outer));
+		obstacle = join_remotely(root, remote, derived, inner->relids, join->relids, type, extra->restrictlist);
+	}
 	if (!remote->query)
 	{
 		note_obstacle(outer, "join", obstacle);
@@ -191,15 +205,17 @@ is_last_set_operation(const RelOptInfo *rel, const Node *node)
 static void
 push_set_operation(PlannerInfo *root, RelOptInfo *rel)
 {
-	RemoteRel  *remote = is_last_set_operation(rel, root->parse->setOperations) ? remote_set_operation(root) : NULL;
-	const char *obstacle;
+	const char *obstacle = NULL;
+	RemoteRel  *remote = is_last_set_operation(rel, root->parse->setOperations) ?
+		remote_set_operation(root, &obstacle) : NULL;
 
-	if (!remote)
-		return;
-	limit_remote_cost(remote, rel);
-	obstacle = remote->has_inner_order ? "the order of a subquery" : add_whole_path(root, rel, remote, NIL);
-	if (!obstacle)
-		set_remote_rel(rel, remote);
+	if (remote)
+	{
+		limit_remote_cost(remote, rel);
+		obstacle = remote->has_inner_order ? "the order of a subquery" : add_whole_path(root, rel, remote, NIL);
+		if (!obstacle)
+			set_remote_rel(rel, remote);
+	}
 	for (int varno = 1; obstacle && varno < root->simple_rel_array_size; varno++)
 	{
 		PlannerInfo *branch = root->simple_rel_array[varno] ? root->simple_rel_array[varno]->subroot : NULL;

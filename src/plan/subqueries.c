@@ -106,13 +106,19 @@ convert(Node *node, void *arg)
 	Node	   *subplan = node && IsA(node, AlternativeSubPlan) ? linitial(((AlternativeSubPlan *) node)->subplans) : node;
 	Node	   *sublink;
 
+	if (node && IsA(node, PlaceHolderVar))
+	{
+		Expr	   *value = placeholder_value(conversion->root, conversion->remote, (PlaceHolderVar *) node);
+
+		return value ? convert((Node *) value, conversion) : node;
+	}
 	if (!subplan || !IsA(subplan, SubPlan))
 		return expression_tree_mutator(node, convert, arg);
 	sublink = remote_subplan(conversion->root, conversion->remote, (SubPlan *) subplan);
 	return sublink ? sublink : node;
 }
 
-/* The expression with SubLinks for those of its SubPlans that can join the relation */
+/* The expression without those of its SubPlans and placeholders that the relation can compute */
 Node *
 remote_expr(PlannerInfo *root, RemoteRel *remote, Node *expr)
 {
@@ -154,22 +160,6 @@ nested_query(PlannerInfo *subroot)
 	return results.has_failed ? NULL : remote;
 }
 
-static bool
-find_exec_param(Node *node, void *arg)
-{
-	if (node && IsA(node, Param))
-		return ((Param *) node)->paramkind == PARAM_EXEC;
-	if (node && IsA(node, Query))
-		return query_tree_walker((Query *) node, find_exec_param, arg, 0);
-	return expression_tree_walker(node, find_exec_param, arg);
-}
-
-bool
-has_exec_params(Query *query)
-{
-	return find_exec_param((Node *) query, NULL);
-}
-
 /*
  * The parent's conditions on window functions, such as "rank <= 3", that the planner
  * has moved into the subquery's WindowAgg; in terms of the parent's varno.
@@ -193,7 +183,7 @@ run_conditions(PlannerInfo *subroot, Index varno)
 }
 
 static PlannerInfo *
-cte_root(PlannerInfo *root, const RangeTblEntry *entry, bool *is_shared)
+cte_root(PlannerInfo *root, const RangeTblEntry *entry, int *uses)
 {
 	ListCell   *cell;
 
@@ -203,7 +193,7 @@ cte_root(PlannerInfo *root, const RangeTblEntry *entry, bool *is_shared)
 	{
 		CommonTableExpr *cte = lfirst(cell);
 
-		*is_shared = cte->cterefcount > 1;
+		*uses = cte->cterefcount;
 		if (strcmp(cte->ctename, entry->ctename) == 0)
 			return subplan_root(root, list_nth_int(root->cte_plan_ids, foreach_current_index(cell)));
 	}
@@ -220,26 +210,67 @@ subquery_entry(Query *query)
 	return entry;
 }
 
+/*
+ * The planner charges for a CTE once, at the top of its query level.  A plan that
+ * takes it to the server saves that, so those that scan it here must look dearer.
+ */
+static void
+charge_for_cte(RelOptInfo *rel, PlannerInfo *subroot, int uses)
+{
+	Cost		share = fetch_upper_rel(subroot, UPPERREL_FINAL, NULL)->cheapest_total_path->total_cost / uses;
+	ListCell   *cell;
+
+	foreach(cell, rel->pathlist)
+		((Path *) lfirst(cell))->total_cost += share;
+}
+
 /* A subquery in FROM, or a CTE, without the relation's own clauses; or NULL */
 RemoteRel *
 remote_subquery(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
 {
-	bool		is_shared = false;
-	PlannerInfo *subroot = entry->rtekind == RTE_CTE ? cte_root(root, entry, &is_shared) : rel->subroot;
+	int			uses = 1;
+	PlannerInfo *subroot = entry->rtekind == RTE_CTE ? cte_root(root, entry, &uses) : rel->subroot;
 	RemoteRel  *remote = nested_query(subroot);
 	RangeTblEntry *own;
 
 	/* Each use of a CTE computes it anew, and must get the same rows. */
-	if (!remote || (is_shared && !remote->is_repeatable) || (subroot && subroot->parse->commandType != CMD_SELECT))
+	if (!subroot || !remote || (uses > 1 && !remote->is_repeatable) || subroot->parse->commandType != CMD_SELECT)
 		return NULL;
+	if (entry->rtekind == RTE_CTE)
+		charge_for_cte(rel, subroot, uses);
 	own = subquery_entry(remote->query);
 	own->security_barrier = entry->security_barrier;
 	remote->has_inner_order |= remote->query->sortClause != NIL;
 	remote->query = query_of_entry(rel->relid, own);
-	if (remote->lacks_run_conditions && subroot)
+	remote->nullable_sides = NIL;
+	if (remote->lacks_run_conditions)
 		remote->query->jointree->quals = (Node *) run_conditions(subroot, rel->relid);
 	remote->lacks_run_conditions = false;
 	return remote;
+}
+
+/* The relation as a subquery that takes the place of its table; or NULL if columns of several are needed */
+RemoteRel *
+as_derived_table(RelOptInfo *rel, const RemoteRel *remote)
+{
+	RemoteRel  *derived = copy_remote_rel(remote);
+	int			varno = 0;
+	ListCell   *cell;
+
+	foreach(cell, rel->reltarget->exprs)
+	{
+		Var		   *var = lfirst(cell);
+
+		if (!IsA(var, Var) || var->varattno <= 0 || (varno != 0 && var->varno != varno))
+			return NULL;
+		varno = var->varno;
+		derived->query->targetList = lappend(derived->query->targetList,
+											 makeTargetEntry((Expr *) var, var->varattno, NULL, false));
+	}
+	if (varno == 0)
+		return NULL;
+	derived->query = query_of_entry(varno, subquery_entry(derived->query));
+	return derived;
 }
 
 /* Add a child's rows to the UNION ALL of its siblings'. */
@@ -322,9 +353,9 @@ remote_append(PlannerInfo *root, RelOptInfo *rel)
 	return copy_remote_rel(&remote);
 }
 
-/* The query level's set operation, or NULL */
+/* The query level's set operation, or NULL.  A local branch is no obstacle worth naming. */
 RemoteRel *
-remote_set_operation(PlannerInfo *root)
+remote_set_operation(PlannerInfo *root, const char **obstacle)
 {
 	RemoteRel	remote = {makeNode(Query)};
 
@@ -335,7 +366,10 @@ remote_set_operation(PlannerInfo *root)
 		RangeTblEntry *entry = subquery_entry(part ? part->query : NULL);
 
 		if (leaf && (!part || !absorb_remote_rel(&remote, part)))
+		{
+			*obstacle = part ? OTHER_CONNECTION : NULL;
 			return NULL;
+		}
 		if (!leaf)
 			entry->rtekind = RTE_RESULT;
 		else

@@ -18,6 +18,7 @@
 #include "parser/parsetree.h"
 #include "private.h"
 #include "rewrite/rewriteManip.h"
+#include "scan.h"
 
 static bool
 has_float_aggregate(Node *node, void *arg)
@@ -25,6 +26,13 @@ has_float_aggregate(Node *node, void *arg)
 	if (node && IsA(node, Aggref) && (exprType(node) == FLOAT4OID || exprType(node) == FLOAT8OID))
 		return true;
 	return expression_tree_walker(node, has_float_aggregate, arg);
+}
+
+/* An input that is estimated at a row or two may be far larger, so a near tie goes to the server. */
+static Cost
+grouping_cost(double rows)
+{
+	return cpu_operator_cost * rows - 0.02 * cpu_tuple_cost * ROUND_TRIP_TUPLES;
 }
 
 static Cost
@@ -49,7 +57,7 @@ add_step(PlannerInfo *root, UpperRelationKind stage, RemoteRel *remote, double r
 		query->havingQual = remote_expr(root, remote, local->havingQual);
 		remote->is_repeatable &= !has_float_aggregate((Node *) list_make2(query->targetList, query->havingQual), NULL);
 		remote->has_inner_order = false;
-		remote->cost += cpu_operator_cost * rows;
+		remote->cost += grouping_cost(rows);
 	}
 	else if (stage == UPPERREL_WINDOW)
 	{
@@ -64,7 +72,7 @@ add_step(PlannerInfo *root, UpperRelationKind stage, RemoteRel *remote, double r
 	{
 		query->distinctClause = local->distinctClause;
 		remote->has_inner_order = false;
-		remote->cost += cpu_operator_cost * rows;
+		remote->cost += grouping_cost(rows);
 		return local->hasDistinctOn ? "DISTINCT ON" : NULL;
 	}
 	else if (stage == UPPERREL_ORDERED)
@@ -120,7 +128,7 @@ offer_to_writer(PlannerInfo *root, RelOptInfo *rel)
 	if (!remote || root->parent_root || local->hasModifyingCTE || local->returningList != NIL ||
 		target->relkind != RELKIND_FOREIGN_TABLE || GetForeignServerIdByRelId(target->relid) !=
 		GetForeignServerIdByRelId(remote->table->relid) || !remote_dialect(remote->table->session)->is_tidb ||
-		has_exec_params(remote->query) ||
+		needs_other_nodes((Node *) remote->query, NULL) ||
 		(remote->has_inner_order && !(remote->query = with_order_on_top(remote->query))))
 		return;
 

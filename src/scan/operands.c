@@ -58,5 +58,7 @@ needs_other_nodes(Node *node, void *arg)
 {
 	if (node && IsA(node, Param))
 		return arg || ((Param *) node)->paramkind == PARAM_EXEC;
+	if (node && IsA(node, Query))
+		return query_tree_walker((Query *) node, needs_other_nodes, arg, 0);
 	return node && expression_tree_walker(node, needs_other_nodes, arg);
 }

@@ -126,7 +126,6 @@ extern void forget_row_keys(ScanTarget *target);
 
 /* operands.c */
 extern Const *evaluate_operand(Expr *operand, void *operands);
-extern bool needs_other_nodes(Node *node, void *arg);
 
 /* explain.c */
 extern void explain_remote_query(const TidbTable *table, const char *sql, const char *database, ExplainState *es);

@@ -25,6 +25,7 @@ typedef struct WholeQuery
 	CustomScanState node;
 	List	   *plan;			/* its custom_private */
 	int			eflags;
+	Oid			opener;			/* another role may fetch from a cursor */
 	TidbTable  *table;
 	RemoteStream *stream;		/* NULL if it is only explained, or feeds an INSERT */
 	ScanTarget *target;
@@ -56,19 +57,25 @@ evaluate_for_explain(Expr *operand, void *arg)
 		evaluate_operand(operand, operands);
 }
 
+static Oid
+user_at(const WholeQuery *whole, int position)
+{
+	Oid			userid = list_nth_oid(list_nth(whole->plan, WHOLE_PRIVATE_USERS), position);
+
+	return OidIsValid(userid) ? userid : whole->opener;
+}
+
 /* Return why the server cannot be asked, or NULL.  A cached plan may have a new user. */
 const char *
 read_query_request(PlanState *plan, QueryRequest *request, List **outputs)
 {
 	WholeQuery *whole = (WholeQuery *) plan;
-	List	   *users = list_nth(whole->plan, WHOLE_PRIVATE_USERS);
-	ListCell   *cell;
 
-	*request = (QueryRequest) {list_nth(whole->plan, WHOLE_PRIVATE_QUERY), whole->table, linitial_oid(users),
+	*request = (QueryRequest) {list_nth(whole->plan, WHOLE_PRIVATE_QUERY), whole->table, user_at(whole, 0),
 	whole->eflags & EXEC_FLAG_EXPLAIN_ONLY ? evaluate_for_explain : evaluate_operand, &whole->operands};
 	*outputs = list_nth(whole->plan, WHOLE_PRIVATE_OUTPUTS);
-	for_each_from(cell, users, 1)
-		if (tidb_table(whole->table->relid, lfirst_oid(cell))->session != whole->table->session)
+	for (int i = 1; i < list_length(list_nth(whole->plan, WHOLE_PRIVATE_USERS)); i++)
+		if (tidb_table(whole->table->relid, user_at(whole, i))->session != whole->table->session)
 			return "tables that are read through different user mappings";
 	return NULL;
 }
@@ -166,7 +173,16 @@ start_local_plan(WholeQuery *whole, const char *reason)
 	if (!whole->local_reason)
 		whole->local_reason = pstrdup(reason);
 	if (!outerPlanState(node))
+	{
+		Oid			userid;
+		int			security;
+
+		/* As it would have been at the start.  An error's abort restores the user. */
+		GetUserIdAndSecContext(&userid, &security);
+		SetUserIdAndSecContext(whole->opener, security | SECURITY_LOCAL_USERID_CHANGE);
 		outerPlanState(node) = ExecInitNode(outerPlan(node->plan), node->state, whole->eflags);
+		SetUserIdAndSecContext(userid, security);
+	}
 	MemoryContextSwitchTo(old);
 }
 
@@ -266,11 +282,11 @@ static void
 read_before_write(void *arg)
 {
 	WholeQuery *whole = arg;
-	const Plan *plan = whole->node.ss.ps.plan;
 
 	if (whole->is_overtaken || whole->node.ss.ps.state->es_finished)
 		return;
-	if (!whole->started && bms_is_empty(plan->extParam) && plan->initPlan == NIL)
+	if (!whole->started && !needs_other_nodes(list_nth(whole->plan, WHOLE_PRIVATE_QUERY), NULL) &&
+		!needs_other_nodes(list_nth(whole->plan, WHOLE_PRIVATE_OUTPUTS), NULL))
 	{
 		MemoryContext old = MemoryContextSwitchTo(whole->context);
 
@@ -324,7 +340,6 @@ begin_whole(CustomScanState *node, EState *estate, int eflags)
 {
 	WholeQuery *whole = (WholeQuery *) node;
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
-	Oid			userid = linitial_oid(list_nth(plan->custom_private, WHOLE_PRIVATE_USERS));
 	List	   *relids = NIL;
 	List	   *names = NIL;
 	ListCell   *cell;
@@ -333,14 +348,15 @@ begin_whole(CustomScanState *node, EState *estate, int eflags)
 	collect_tables(list_nth(plan->custom_private, WHOLE_PRIVATE_QUERY), &relids);
 	whole->plan = plan->custom_private;
 	whole->eflags = eflags;
-	whole->table = tidb_table(linitial_oid(relids), userid);
+	whole->opener = GetUserId();
+	whole->table = tidb_table(linitial_oid(relids), user_at(whole, 0));
 	whole->operands.node = &node->ss.ps;
 	whole->context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw query", ALLOCSET_DEFAULT_SIZES);
 	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) || boolVal(list_nth(whole->plan, WHOLE_PRIVATE_FEEDS_INSERT)))
 		return;
 
 	foreach(cell, relids)
-		names = lappend(names, tidb_table(lfirst_oid(cell), userid)->name);
+		names = lappend(names, tidb_table(lfirst_oid(cell), user_at(whole, 0))->name);
 	whole->econtext = CreateExprContext(estate);
 	whole->monitor = monitor_create("query", DIRECTION_READ, whole->table->relid, plan->scan.plan.plan_rows);
 	whole->stream = remote_stream_open(whole->table->session, estate->es_snapshot);
