@@ -82,6 +82,7 @@ def test_far_years(db):
     Sample(db, x=("DATETIME(6)", times)).check(
         *(f"date_trunc('{unit}', x)" for unit in UNITS),
         *(f"extract({field} FROM x)" for field in FIELDS),
+        *(f"extract({field} FROM x - interval '1 day')" for field in ("hour", "minute", "second")),
         "date_part('epoch', x)", "date(x)", "x::time", "x::date::text", "x::text",
         "x::date - date '2000-01-01'", "extract(epoch FROM x - timestamp '0001-01-01')",
         "to_char(x, 'YYYY YY IYYY-IW Q DDD Day Dy FMMonth HH12:MI:SS.US AM')",
@@ -206,6 +207,22 @@ def test_zero_dates_as_null(db):
         "SELECT count(*) FROM t a JOIN t b USING (x)",
         "BEGIN; UPDATE t SET x = COALESCE(x, '2001-01-01') WHERE extract(day FROM x) IS NULL;"
         "SELECT x FROM t ORDER BY id")
+
+
+@pytest.mark.parametrize("value", ["0000-00-00", "2024-00-10", "2024-02-00"])
+def test_computing_with_a_zero_date_is_an_error(db, value):
+    db.remote_sql("SET sql_mode = ''")
+    db.create_table("t", "id INT PRIMARY KEY, x DATE, y DATE", [(1, value, None)])
+    side = Side(db, "public")
+    statements = [f"SELECT {each}, count(*) FROM t GROUP BY 1" for each in (
+        "x", "x + 1", "x - date '2000-01-01'", "extract(dow FROM x)", "COALESCE(x, y)", "x::text",
+        "date_trunc('week', x::timestamp)", "x::timestamptz", "extract(epoch FROM x)",
+        "extract(hour FROM x::timestamp)")]
+    statements += ["SELECT id FROM t WHERE extract(doy FROM x) IS NULL", "SELECT min(x) + 1 FROM t",
+                   "UPDATE t SET y = COALESCE(y, x)", "DELETE FROM t WHERE x - y IS NULL"]
+    outcomes = {each: side.run(each) for each in statements}
+    assert not {each: outcome.rows for each, outcome in outcomes.items()
+                if outcome.sqlstate[:2] != "22"}
 
 
 def test_equal_text_is_not_substituted(db):

@@ -21,14 +21,17 @@ typedef struct UnitRule
 	int			scale;
 } UnitRule;
 
+/* HOUR() and its kin make NULL of a failure in their argument, a tripwire's too. */
+#define TIME_FIELD(format) "CAST(DATE_FORMAT($1, '" format "') AS SIGNED)"
+
 static const UnitRule unit_rules[] = {
-	{DTK_MICROSEC, true, "$1", "(SECOND($1) * 1000000 + MICROSECOND($1))", 8},
+	{DTK_MICROSEC, true, "$1", TIME_FIELD("%s%f"), 8},
 	{DTK_MILLISEC, true, "DATE_SUB($1, INTERVAL MICROSECOND($1) MOD 1000 MICROSECOND)",
-	"(SECOND($1) * 1000 + MICROSECOND($1) * 0.001)", 5, 3},
+	"(" TIME_FIELD("%s%f") " * 0.001)", 5, 3},
 	{DTK_SECOND, true, "CAST(DATE_FORMAT($1, '%Y-%m-%d %H:%i:%s') AS DATETIME)",
-	"(SECOND($1) + MICROSECOND($1) * 0.000001)", 2, 6},
-	{DTK_MINUTE, true, "CAST(DATE_FORMAT($1, '%Y-%m-%d %H:%i:00') AS DATETIME)", "MINUTE($1)", 2},
-	{DTK_HOUR, true, "CAST(DATE_FORMAT($1, '%Y-%m-%d %H:00:00') AS DATETIME)", "HOUR($1)", 2},
+	"(" TIME_FIELD("%s%f") " * 0.000001)", 2, 6},
+	{DTK_MINUTE, true, "CAST(DATE_FORMAT($1, '%Y-%m-%d %H:%i:00') AS DATETIME)", TIME_FIELD("%i"), 2},
+	{DTK_HOUR, true, "CAST(DATE_FORMAT($1, '%Y-%m-%d %H:00:00') AS DATETIME)", TIME_FIELD("%H"), 2},
 	{DTK_DAY, false, "DATE($1)", "DAYOFMONTH($1)", 2},
 	{DTK_WEEK, false, "DATE_SUB(DATE($1), INTERVAL WEEKDAY($1) DAY)", "WEEK($1, 3)", 2},
 	{DTK_MONTH, false, "CAST(DATE_FORMAT($1, '%Y-%m-01') AS DATE)", "MONTH($1)", 2},
