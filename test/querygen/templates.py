@@ -17,7 +17,8 @@ DATE_FIELDS = "[year|month|day|quarter|dow|isodow|doy|week|isoyear|epoch|decade|
 FIELDS = "[year|month|day|quarter|dow|isodow|doy|week|isoyear|hour|hour|minute|second|epoch|epoch]"
 WHOLE_FIELDS = "[year|month|day|quarter|dow|week|hour|minute]"
 FORMATS = ("[YYYY-MM-DD|YYYY-MM|YYYY|YYYYMMDD|HH24:MI|YYYY-MM-DD HH24:MI:SS|HH12:MI AM|Mon YYYY|Dy|"
-           'Day|Month|FMMonth|FMDay|MM/DD/YY|IYYY-IW|YYYY-"Q"Q|DDD|D|SS.MS|SS.US|DD MON|WW ID|DY HH]')
+           'Day|Month|FMMonth|FMDay|MM/DD/YY|IYYY-IW|YYYY-"Q"Q|DDD|D|SS.MS|SS.US|DD MON|'
+           "WW ID|DY HH]")
 STEP = ("interval '[1 day|1 month|1 year|1 hour|30 minutes|7 days|3 months|24 hours|-1 day|"
         "1 month 1 day|1 day 2 hours|0.5 seconds]'")
 ZONE = "'[UTC|America/New_York|Asia/Kolkata|Australia/Lord_Howe|America/Sao_Paulo|+03]'"
