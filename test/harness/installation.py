@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from . import BUILD, ROOT, HarnessError
+from . import BUILD, ROOT, HarnessError, sanitizers
 from .process import capture
 
 SOURCES = ("Makefile", "*.control", "sql/tidb_fdw.sql", "sql/tidb_fdw--*.sql",
@@ -27,7 +27,7 @@ class Installation:
         self.settings = {name: value for name, _, value in (x.partition(" = ") for x in lines)}
         self.version = self.settings["VERSION"]
         self.major = int(self.version.split()[1][:2])
-        self.results = BUILD / f"pg{self.major}"
+        self.results = BUILD / f"pg{self.major}{'-sanitized' if sanitizers.ENABLED else ''}"
 
     def path(self, name: str) -> Path:
         return Path(self.settings[name])
@@ -55,7 +55,7 @@ class Installation:
 
         With VPATH instead of a copy, make would pick up the objects of an in-tree build.
         """
-        copt = copt or os.environ.get("COPT", "")
+        copt = copt or os.environ.get("COPT", sanitizers.FLAGS if sanitizers.ENABLED else "")
         variables = [f"PG_CONFIG={self.pg_config}", f"CC={self.compiler}", f"COPT={copt}"]
         if self.compiler != self.settings["CC"]:
             variables.append(f"CFLAGS={self._cflags()} {FALLBACK_HEADERS} {copt}")

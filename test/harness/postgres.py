@@ -11,6 +11,7 @@ from typing import Any
 import psycopg
 from psycopg import pq
 
+from . import sanitizers
 from .installation import Installation
 from .process import (LOOPBACK, START_TIMEOUT, capture, daemon, free_port, hand_over,
                       scratch_folder, unprivileged, wait_until)
@@ -68,7 +69,9 @@ def scratch_postgres(installation: Installation, settings: Mapping[str, str]) ->
         command = [str(bindir / "postgres"), "-D", str(data),
                    *(f"--{name}={value}" for name, value in settings.items())]
         try:
-            with daemon(unprivileged(command), log, server.is_ready, signal.SIGQUIT):
+            with daemon(unprivileged(command), log, server.is_ready, signal.SIGQUIT,
+                        sanitizers.server_environment(installation.compiler, folder)):
                 yield server
         finally:
             shutil.copy(log, installation.results)
+        sanitizers.check_log(installation.results / log.name)
