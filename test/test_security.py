@@ -6,6 +6,7 @@ import psycopg
 import pytest
 from psycopg import errors
 
+from harness.plans import Pushed, how_pushed
 from harness.process import LOOPBACK, scratch_folder, wait_until
 from harness.relay import Relay
 from test_snapshots import ROWS, TOTAL, create_accounts, log_in_as
@@ -94,6 +95,26 @@ def test_client_certificate(tls_db, certificates):
     assert count_way_in(tls_db) == ROWS
 
 
+def test_unusable_client_certificates_are_refused(tls_db, certificates):
+    user = tls_db.create_remote_user(require="X509")
+    client, stranger = certificates.client, certificates.stranger
+    for cert, key in [(stranger.cert, stranger.key), (client.cert, stranger.key),
+                      (f"{client.cert}.missing", client.key)]:
+        add_way_in(tls_db, user, f"sslcert '{cert}', sslkey '{key}'", sslmode="require")
+        with pytest.raises(psycopg.OperationalError, match="could not connect"):
+            count_way_in(tls_db)
+
+
+def test_workers_present_the_client_certificate(tls_db, certificates):
+    prefer_parallel(tls_db)
+    log_in_as(tls_db, tls_db.create_remote_user(require="SUBJECT '/CN=client'"))
+    tls_db.sql("ALTER USER MAPPING FOR CURRENT_USER SERVER tidb OPTIONS"
+               f" (sslcert '{certificates.client.cert}', sslkey '{certificates.client.key}');"
+               " SET parallel_leader_participation = off")
+    parallel_scan(tls_db, TOTAL)
+    assert tls_db.value(TOTAL) == ROWS
+
+
 @pytest.mark.tidb_only
 def test_caching_sha2_password(tls_db):
     user = tls_db.create_remote_user()
@@ -103,6 +124,20 @@ def test_caching_sha2_password(tls_db):
     add_way_in(tls_db, replace(user, password="wrong"), sslmode="require")
     with pytest.raises(errors.InvalidPassword):
         count_way_in(tls_db)
+
+
+@pytest.mark.tidb_only
+def test_caching_sha2_password_needs_tls(tls_db):
+    """TiDB has no key with which a client could encrypt the password."""
+    user = tls_db.create_remote_user()
+    tls_db.remote_sql(f"ALTER USER {user.user} IDENTIFIED WITH caching_sha2_password"
+                      f" BY '{user.password}'")
+    with Relay(tls_db.server) as relay:
+        relay.sent = bytearray()
+        add_way_in(tls_db, replace(user, port=relay.endpoint.port), sslmode="disable")
+        with pytest.raises(psycopg.OperationalError, match="could not connect"):
+            count_way_in(tls_db)
+        assert user.user.encode() in relay.sent and user.password.encode() not in relay.sent
 
 
 def test_select_is_the_only_privilege_needed(db):
@@ -115,6 +150,44 @@ def test_select_is_the_only_privilege_needed(db):
     scan = parallel_scan(db, TOTAL)
     assert (scan["Split Source"], scan["Ranges"]) == (expected["Split Source"], expected["Ranges"])
     assert db.value("SELECT sum(amount) FROM again.accounts") == ROWS
+
+
+@pytest.fixture
+def reader(db):
+    """The database, as seen by a remote user who may only SELECT."""
+    create_accounts(db)
+    log_in_as(db, db.create_remote_user("SELECT"))
+    return db
+
+
+@pytest.mark.tidb_only
+@pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ"])
+def test_select_is_enough_for_whole_queries(reader, isolation):
+    statement = "SELECT a.amount, count(*) FROM accounts a JOIN accounts b USING (id) GROUP BY 1"
+    reader.sql(f"BEGIN ISOLATION LEVEL {isolation}")
+    [explained] = reader.value(f"EXPLAIN (ANALYZE, VERBOSE, FORMAT JSON) {statement}")
+    assert how_pushed(explained["Plan"]) is Pushed.WHOLLY
+    assert reader.sql(statement) == [(1, ROWS)]
+
+
+@pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ"])
+def test_select_is_enough_for_key_joins(reader, isolation):
+    statement = "SELECT sum(amount) FROM generate_series(1, 20) AS id JOIN accounts USING (id)"
+    reader.sql(f"BEGIN ISOLATION LEVEL {isolation}")
+    assert "TiDB Key Join" in reader.explain(statement)
+    assert reader.value(statement) == 20
+
+
+def test_select_is_not_enough_for_any_write(reader):
+    for statement in ["INSERT INTO accounts VALUES (-1, 1)",
+                      "INSERT INTO accounts SELECT -n, 1 FROM generate_series(1, 300) n",
+                      "INSERT INTO accounts SELECT -1 - id, amount FROM accounts",
+                      "UPDATE accounts SET amount = 2", "UPDATE accounts SET amount = amount # 3",
+                      "DELETE FROM accounts", "TRUNCATE accounts",
+                      "SELECT tidb_fdw_execute('tidb', 'DELETE FROM accounts')"]:
+        with pytest.raises(errors.InsufficientPrivilege):
+            reader.sql(statement)
+    assert reader.value(TOTAL) == ROWS
 
 
 @pytest.fixture

@@ -18,7 +18,8 @@ class Certificates:
         self._folder = folder
         authority = self._issue("ca")
         self.ca = authority.cert
-        self.other_ca = self._issue("other-ca").cert  # has signed nothing
+        self.stranger = self._issue("other-ca")  # has signed only itself
+        self.other_ca = self.stranger.cert
         self.server = self._issue("server", authority, f"DNS:localhost,IP:{LOOPBACK}")
         self.misnamed = self._issue("misnamed", authority, "DNS:elsewhere.invalid")
         self.client = self._issue("client", authority, "DNS:client.invalid")
