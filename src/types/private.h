@@ -151,17 +151,18 @@ wire_real(WireValue value)
 	return pun.real8;
 }
 
-/* Hours, minutes and seconds, and perhaps microseconds, each may be absent. */
+/* Nothing, or hours, minutes and seconds, and perhaps microseconds */
 static inline int64
 wire_clock(const uint8 *data, Size length)
 {
-	int64		usecs = 0;
+	int64		fraction = length == 7 ? wire_unsigned(data + 3, 4) : 0;
 
-	if (length >= 3)
-		usecs = ((data[0] * 60 + data[1]) * 60 + data[2]) * INT64CONST(1000000);
-	if (length >= 7)
-		usecs += wire_unsigned(data + 3, 4);
-	return usecs;
+	if (length == 0)
+		return 0;
+	if (unlikely((length != 3 && length != 7) ||
+				 data[0] > 23 || data[1] > 59 || data[2] > 59 || fraction > 999999))
+		raise_malformed_row();
+	return ((data[0] * 60 + data[1]) * 60 + data[2]) * INT64CONST(1000000) + fraction;
 }
 
 static inline WireTime
@@ -169,8 +170,10 @@ wire_datetime(WireValue value)
 {
 	WireTime	time = {0};
 
-	if (value.length >= 4)
+	if (value.length > 0)
 	{
+		if (unlikely(value.length < 4))
+			raise_malformed_row();
 		time.year = wire_unsigned(value.data, 2);
 		time.month = value.data[2];
 		time.day = value.data[3];
@@ -184,10 +187,13 @@ wire_duration(WireValue value)
 {
 	WireTime	time = {0};
 
-	if (value.length >= 5)
+	if (value.length > 0)
 	{
-		uint64		days = wire_unsigned(value.data + 1, 4);
+		uint64		days;
 
+		if (unlikely(value.length < 5))
+			raise_malformed_row();
+		days = wire_unsigned(value.data + 1, 4);
 		if (days > PG_UINT16_MAX)
 			raise_malformed_row();
 		time.negative = value.data[0] != 0;
