@@ -13,7 +13,7 @@ from harness.installation import Installation
 from harness.process import run_main
 from harness.servers import running_servers
 
-from . import keys, lookup, memory, queries, scaling, scans, streams, sync, writes
+from . import keys, lookup, memory, queries, scaling, scans, soak, streams, sync, writes
 from .report import Result, print_report
 from .workbench import Workbench
 
@@ -38,14 +38,16 @@ SECTIONS: dict[str, Callable[[Workbench], Iterator[Result]]] = {
     "rollup": queries.rollup,
     "sync": sync.copies,
     "batches": sync.micro_batches,
+    "soak": soak.mixed_work,
 }
+DEFAULT_SECTIONS = [name for name in SECTIONS if name != "soak"]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="test/run bench", description=__doc__,
                                      epilog='With make: make bench BENCH="scan --runs 3"')
     parser.add_argument("sections", nargs="*", metavar="SECTION",
-                        help=f"any of {', '.join(SECTIONS)} (default: all)")
+                        help=f"any of {', '.join(SECTIONS)} (default: all but soak)")
     parser.add_argument("--runs", type=int, default=5, metavar="N",
                         help="timed runs behind each median (default: %(default)s)")
     parser.add_argument("--bandwidth", type=float, default=10, metavar="MB",
@@ -60,6 +62,10 @@ def parse_arguments() -> argparse.Namespace:
                         help="only these of tpch and dashboard, such as 1,17,grafana-buckets")
     parser.add_argument("--skip-mysql-fdw", action="store_true",
                         help="leave mysql_fdw out of tpch and dashboard")
+    parser.add_argument("--duration", type=int, default=600, metavar="S",
+                        help="seconds for which soak runs (default: %(default)s)")
+    parser.add_argument("--rate", type=int, default=0, metavar="N",
+                        help="soak's transactions a second, over all clients (default: no limit)")
     parser.add_argument("--reuse", metavar="DATABASE",
                         help="keep the data in this database at TIDB_HOST, for later runs")
     arguments = parser.parse_args(sys.argv[1:] or shlex.split(os.environ.get("BENCH", "")))
@@ -68,6 +74,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no section is named {unknown[0]}; there are: {', '.join(SECTIONS)}")
     if min(arguments.runs, arguments.bandwidth, arguments.write_rows) <= 0:
         parser.error("--runs, --bandwidth and --write-rows must be positive")
+    if arguments.duration < 10 or arguments.rate < 0:
+        parser.error("--duration must be at least 10, and --rate must not be negative")
     if not 0.01 <= arguments.scale <= 100:
         parser.error("--scale must be from 0.01 to 100")
     names = [*queries.TPCH, *queries.DASHBOARD]
@@ -89,7 +97,7 @@ def main() -> int:
     results: list[Result] = []
     with running_servers(settings={}) as servers, ExitStack() as cleanup:
         bench = Workbench(servers, arguments, cleanup)
-        for name in dict.fromkeys(arguments.sections) or SECTIONS:
+        for name in dict.fromkeys(arguments.sections) or DEFAULT_SECTIONS:
             print(f"Measuring {name}")
             results += SECTIONS[name](bench)
         print_report(bench.describe(), results)

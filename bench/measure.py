@@ -62,6 +62,10 @@ def cpu_seconds(session: Connection) -> float:
 
 
 def memory_bytes(session: Connection, name: str) -> int:
-    """A size from the backend's /proc/PID/status."""
-    status = Path(f"/proc/{session.info.backend_pid}/status").read_text()
+    return process_bytes(session.info.backend_pid, name)
+
+
+def process_bytes(pid: int, name: str) -> int:
+    """A size from /proc/PID/status."""
+    status = Path(f"/proc/{pid}/status").read_text()
     return 1024 * int(status.partition(f"{name}:")[2].split()[0])
