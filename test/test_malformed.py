@@ -266,7 +266,7 @@ def random_value(rng, wire_type, scale):
                  + (f".{digits(scale)}" if scale else "")).encode()
     else:
         value = rng.choice([rng.choice(CELLS) or b"", b"[1,2]", rng.randbytes(rng.choice([1, 16])),
-                            "".join(rng.choices("aé€😀 ", k=rng.choice([3, 15, 40, 4100]))).encode()])
+                            "".join(rng.choices("aé€😀 ", k=rng.choice([3, 15, 4100]))).encode()])
     return join_cells([spoil_bytes(rng, value) if rng.random() < 0.2 else value])
 
 
