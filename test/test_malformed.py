@@ -47,6 +47,9 @@ SCENES = {
     "estimates": ["EXPLAIN (VERBOSE) SELECT * FROM guessed JOIN pg_am ON code = amname::text"
                   " WHERE amount > 1", "ANALYZE wide"],
     "splits": ["SELECT * FROM tidb_fdw_splits('named')", PARALLEL, "SELECT sum(id # 0) FROM long"],
+    "streams": ["SET min_parallel_table_scan_size = 0; SET max_parallel_workers_per_gather = 0",
+                "SELECT sum(id # 0) FROM long"],
+    "verify": ["SELECT * FROM tidb_fdw_verify('wide', 'twin')"],
     "import": ["BEGIN; CREATE SCHEMA s",
                "IMPORT FOREIGN SCHEMA {database} FROM SERVER tidb INTO s", "ROLLBACK"],
     "passthrough": ["TABLE asked", "SELECT * FROM tidb_fdw_query('tidb', 'SELECT id, code FROM"
@@ -78,7 +81,7 @@ def shop(postgres, remote):
         db.remote_sql("INSERT INTO numbers VALUES " + ", ".join(f"({n})" for n in range(2000)))
         split_regions(db, "named", [(name, "2024-01-01", b"\1") for name in "ce"])
         split_regions(db, "numbers", [500, 1000])
-        db.sql("""CREATE TABLE twin AS TABLE wide;
+        db.sql("""CREATE TABLE twin AS TABLE wide; ALTER TABLE twin ADD PRIMARY KEY (id);
             CREATE FOREIGN TABLE long (id int) SERVER tidb OPTIONS (table_name 'numbers');
             CREATE FOREIGN TABLE guessed (code text, amount numeric(12, 2)) SERVER tidb
                 OPTIONS (table_name 'wide', use_remote_estimate 'true');
