@@ -338,7 +338,7 @@ pool_try(RemoteSession *session, Route route, ConnAction action, void *arg,
 			continue;
 		}
 
-		start = GetCurrentTimestamp();
+		start = conn->started_at = GetCurrentTimestamp();
 		if (conn_collect_reply(conn) && conn_use_snapshot(conn, route.snapshot) &&
 			conn_finish_rollback(conn) && conn_restore_mode(conn) && !deferred_interrupt &&
 			(route.database ? conn_run_in_database(conn, route.database, action, arg) :

@@ -98,6 +98,7 @@ typedef struct RemoteConn
 
 	/* The query in progress */
 	bool		running;		/* the server may still be working on it */
+	TimestampTz started_at;
 	bool		killed;
 	MYSQL_STMT *stmt;
 	bool		keep_stmt;
@@ -157,6 +158,7 @@ struct RemoteTransaction
 	RemoteConn *conn;			/* NULL once it is lost or committed */
 	int			level;			/* whose abort ends it; 0 if a snapshot does */
 	int			command_level;	/* that sent the command in flight, else 0 */
+	long		longest_ms;		/* that any of its statements has taken */
 
 	/* If it is the session's own */
 	uint64		start_tso;		/* from REPEATABLE READ up */

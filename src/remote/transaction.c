@@ -96,6 +96,8 @@ transaction_end(RemoteTransaction *transaction)
 	HOLD_INTERRUPTS();
 	if (transaction->conn && transaction->conn->stream)
 		stream_break(transaction->conn->stream);
+	if (transaction->conn && transaction->command_level != 0)
+		conn_limit_wait(transaction->conn);
 	transaction_abandon_command(transaction);
 	if (transaction->conn)
 	{

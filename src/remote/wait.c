@@ -28,10 +28,12 @@
 #define KILL_LOGINS 6
 
 /*
- * TiDB 8.5.3 can crash if a KILL finds a transaction that has written idle
- * (pingcap/tidb#63956).  So a short write is left to end by itself.
+ * TiDB 8.5.3 can crash if a KILL arrives just after a statement has ended, in a
+ * transaction that has written (pingcap/tidb#63956).  So there a statement is killed
+ * only once it has run twice as long as any before it, within these bounds.
  */
-#define WRITE_PATIENCE_MS 20
+#define MIN_AGE_TO_KILL_MS 20
+#define MAX_AGE_TO_KILL_MS 2000
 
 /*
  * TiDB writes 16 kB at a time, and waking for each costs both sides more than
@@ -57,10 +59,13 @@ conn_limit_wait(RemoteConn *conn)
 									Max(MIN_PATIENCE_MS, 2 * conn->login_ms));
 }
 
-static bool
-may_be_writing(const RemoteConn *conn)
+static TimestampTz
+earliest_kill(const RemoteConn *conn)
 {
-	return conn->transaction && !conn->stream;
+	if (!conn->transaction || conn->transaction->level == 0 || !conn->session->dialect.is_tidb)
+		return 0;
+	return TimestampTzPlusMilliseconds(conn->started_at,
+									   Min(Max(2 * conn->transaction->longest_ms, MIN_AGE_TO_KILL_MS), MAX_AGE_TO_KILL_MS));
 }
 
 static bool
@@ -79,14 +84,24 @@ conn_kill_query(RemoteConn *conn)
 	TimestampTz deadline;
 	bool		answered;
 
+	/* One that is likely to end by itself is waited for, or left behind. */
+	if (GetCurrentTimestamp() < earliest_kill(conn))
+	{
+		conn->kill_at = earliest_kill(conn);
+		if (deferred_interrupt && !conn->give_up_at)
+			conn_limit_wait(conn);
+		return;
+	}
+
 	conn->killed = true;
-	conn->kill_at = 0;
+	conn->kill_at = conn->give_up_at = 0;
 
 	deadline = killer.give_up_at =
 		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), Max(MIN_PATIENCE_MS, KILL_LOGINS * conn->login_ms));
 
 	HOLD_INTERRUPTS();
-	answered = conn_login(&killer) && ((may_be_writing(conn) && has_answer(conn)) || conn_stop_other(&killer, conn));
+	answered = conn_login(&killer) && ((conn->transaction && !conn->stream && has_answer(conn)) ||
+									   conn_stop_other(&killer, conn));
 	conn_close(&killer);
 	RESUME_INTERRUPTS();
 
@@ -111,6 +126,9 @@ conn_check_deadlines(RemoteConn *conn)
 void
 conn_end_query(RemoteConn *conn)
 {
+	if (conn->transaction && conn->running)
+		conn->transaction->longest_ms = Max(conn->transaction->longest_ms,
+											TimestampDifferenceMilliseconds(conn->started_at, GetCurrentTimestamp()));
 	conn->running = false;
 	conn->is_executing = false;
 	conn->row_waits = 0;
@@ -242,8 +260,6 @@ wait_for_socket(my_socket sock, my_bool is_read, int timeout)
 															   COMMIT_PATIENCE_MS);
 			else if (deferred_interrupt && !conn->running)
 				conn->give_up_at = GetCurrentTimestamp();
-			else if (deferred_interrupt && may_be_writing(conn))
-				conn->kill_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), WRITE_PATIENCE_MS);
 			else if (deferred_interrupt)
 				conn_kill_query(conn);
 		}
@@ -253,7 +269,8 @@ wait_for_socket(my_socket sock, my_bool is_read, int timeout)
 			return 0;
 		}
 
-		deadline = conn->kill_at ? conn->kill_at : conn->give_up_at;
+		deadline = conn->kill_at && (!conn->give_up_at || conn->kill_at < conn->give_up_at) ? conn->kill_at :
+			conn->give_up_at;
 		if (deadline)
 			wait_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
 													  deadline);
