@@ -91,8 +91,8 @@ def _through_relay(bench: Workbench) -> Iterator[Result]:
             copy = Copy(session)
             relay.bandwidth = CAPPED_BANDWIDTH
             marks, times = [relay.bytes_down], []
-            for run in (copy.first_sync, copy.later_sync):
-                times.append(run())
+            for is_first in (True, False):
+                times.append(copy.first_sync() if is_first else copy.later_sync())
                 marks.append(relay.bytes_down)
     bench.db.sql("DROP SERVER narrowed CASCADE; DROP TABLE public.copy")
 

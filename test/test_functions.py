@@ -209,9 +209,9 @@ def test_zero_dates_as_null(db):
         "SELECT x FROM t ORDER BY id")
 
 
-@pytest.mark.parametrize("value", ["0000-00-00", "2024-00-10", "2024-02-00"])
+@pytest.mark.parametrize("value", ["0000-00-00", "2024-00-10", "2024-02-00", "2023-02-31"])
 def test_computing_with_a_zero_date_is_an_error(db, value):
-    db.remote_sql("SET sql_mode = ''")
+    db.remote_sql("SET sql_mode = 'ALLOW_INVALID_DATES'")
     db.create_table("t", "id INT PRIMARY KEY, x DATE, y DATE", [(1, value, None)])
     side = Side(db, "public")
     statements = [f"SELECT {each}, count(*) FROM t GROUP BY 1" for each in (

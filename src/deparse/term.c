@@ -98,7 +98,8 @@ computable(Deparser *deparser, Term *term)
 {
 	const char *sql = typed_sql(term);
 	const char *misfit = term->may_be_zero ?
-		psprintf("YEAR(%s) = 0 OR MONTH(%s) = 0 OR DAYOFMONTH(%s) = 0", sql, sql, sql) :
+		psprintf("YEAR(%s) = 0 OR MONTH(%s) = 0 OR DAYOFMONTH(%s) NOT BETWEEN 1 AND 28 AND DATE_ADD(%s, INTERVAL 0 DAY) IS NULL",
+				 sql, sql, sql, sql) :
 		invalid_text_sql(deparser, term);
 
 	if (!misfit)
