@@ -50,15 +50,17 @@ send_kill(RemoteConn *killer, const char *scope, uint64 id)
 	char		sql[64];
 
 	snprintf(sql, sizeof(sql), "KILL %sQUERY " UINT64_FORMAT, scope, id);
-	return conn_query(killer, sql, NULL);
+	return id != 0 && conn_query(killer, sql, NULL);
 }
 
+/* Its id, or 0 if it is idle: killing an idle transaction can crash TiDB 8.5.3. */
 static char *
 find_by_alias(RemoteConn *killer, const char *table, const char *alias, const char *condition)
 {
 	char		sql[CONN_MARK_SIZE + 256];
 
-	snprintf(sql, sizeof(sql), "SELECT id FROM information_schema.%s WHERE session_alias = '%s'%s",
+	snprintf(sql, sizeof(sql),
+			 "SELECT IF(command = 'Sleep', 0, id) FROM information_schema.%s WHERE session_alias = '%s'%s",
 			 table, alias, condition);
 	return ask(killer, sql);
 }

@@ -111,10 +111,19 @@ pause_until(TimestampTz end)
 	}
 }
 
-/*
- * Pause and return true if the work should be tried again.  Only work that is under way
- * waits for a server to come back: before that, the cause is as likely a wrong option.
- */
+/* Only work that is under way waits for a server: before that, the cause is as likely a wrong option. */
+static bool
+is_passing(const RemoteError *error, bool is_under_way)
+{
+	if (error->login_host && !is_under_way)
+		return error->code == CR_SERVER_LOST || error->code == CR_SERVER_GONE_ERROR;
+
+	/* A proxy with no TiDB behind it has only the catch-all code. */
+	return is_network_fault(error) || is_cluster_fault(error) || error_is_crowding(error) ||
+		(error->login_host && error->code == ER_UNKNOWN_ERROR);
+}
+
+/* Pause and return true if the work should be tried again. */
 bool
 retry_after(Retry *retry, const RemoteError *error, bool is_under_way)
 {
@@ -129,19 +138,9 @@ retry_after(Retry *retry, const RemoteError *error, bool is_under_way)
 		retry->since = now;
 	deadline = TimestampTzPlusMilliseconds(retry->since, retry_timeout_ms);
 
-	if (error->login_host && is_under_way)
-	{
-		/* A proxy with no TiDB behind it has only the catch-all code. */
-		if (!is_network_fault(error) && !is_cluster_fault(error) && !error_is_crowding(error) &&
-			error->code != ER_UNKNOWN_ERROR)
-			return false;
-	}
-	else if (error->login_host ? error->code != CR_SERVER_LOST && error->code != CR_SERVER_GONE_ERROR :
-			 !is_network_fault(error) && !is_cluster_fault(error))
+	if (!is_passing(error, is_under_way) || now >= deadline)
 		return false;
-	else if (++retry->failures > MAX_RETRIES)
-		return false;
-	if (now >= deadline)
+	if (!(error->login_host && is_under_way) && ++retry->failures > MAX_RETRIES)
 		return false;
 
 	pause_ms = retry->pauses == 0 ? 0 : Min(FIRST_PAUSE_MS << Min(retry->pauses - 1, 10), LONGEST_PAUSE_MS);

@@ -64,14 +64,14 @@ typedef struct TidbScan
 	bool		has_read_ahead;
 
 	/* If this pass reads ranges */
-	bool		is_split;
-	bool		ends_early;		/* has a pass been abandoned? */
 	TableSplits splits;			/* a worker's has no list of them */
 	MemoryContext splits_context;
-	int			next_range;		/* in that list, unless they are shared */
 	Streams    *streams;		/* NULL until it has had more than one */
-	bool		is_streaming;	/* are they in use now? */
 	int			most_streams;	/* that this process has read at once */
+	int			next_range;		/* in the list, unless they are shared */
+	bool		is_split;
+	bool		is_streaming;	/* are the streams in use now? */
+	bool		ends_early;		/* has a pass been abandoned? */
 
 	/* Below an Append that runs it beside other scans */
 	bool		is_sent;		/* is its query's header yet to be read? */
