@@ -88,6 +88,13 @@ AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 20;
 COMMENT ON FUNCTION tidb_fdw_hash("any") IS
     'a hash of values, which is computed remotely for a foreign table''s';
 
+CREATE FUNCTION tidb_fdw_key_hash(VARIADIC "any")
+RETURNS bigint
+AS 'MODULE_PATHNAME', 'tidb_fdw_hash' LANGUAGE C STABLE PARALLEL SAFE COST 20;
+
+COMMENT ON FUNCTION tidb_fdw_key_hash("any") IS
+    'tidb_fdw_hash, but computed remotely only where the result is sure to be the same';
+
 CREATE TABLE tidb_fdw_job_store (
     id          bigserial PRIMARY KEY,
     owner       regrole NOT NULL,

@@ -17,6 +17,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness.certificates import Certificates
+from harness.copies import Copy
 from harness.database import fresh_database
 from harness.postgres import Postgres
 from harness.process import scratch_folder, unwind_on_signals
@@ -99,6 +100,12 @@ def extra_server():
             return cleanup.enter_context(scratch_remote(program, **settings))
 
         yield start
+
+
+@pytest.fixture(params=[False, True], ids=["from_remote", "to_remote"])
+def copy(request, db):
+    """A harness.copies.Copy in each direction."""
+    return Copy(db, to_remote=request.param)
 
 
 @pytest.fixture(params=[5, 300], ids=["few", "many"])

@@ -24,12 +24,18 @@ typedef struct Batch
 	const Range *range;			/* that holds them, or NULL */
 } Batch;
 
-/* For the rest of the step.  A range is one commit, whatever the target's options say. */
-static void
-set_commit_rows(int rows)
+/* The run decides what a commit holds, whatever the target's options or the caller's settings say. */
+static uint64
+run_write(const char *sql, const Keys *keys, int commit_rows)
 {
-	set_config_option("tidb_fdw.commit_rows", psprintf("%d", rows), PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
+	int			level = NewGUCNestLevel();
+	uint64		rows;
+
+	set_config_option("tidb_fdw.commit_rows", psprintf("%d", commit_rows), PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 					  true, 0, false);
+	rows = run_sql(sql, keys, false);
+	AtEOXact_GUC(true, level);
+	return rows;
 }
 
 static char *
@@ -71,10 +77,9 @@ static void
 insert_range(Run *run, void *arg)
 {
 	const Range *range = arg;
-	uint64		rows;
+	bool		in_chunks = range->rows[SOURCE] > 2 * (int64) run->job->range_rows && !run->job->atomic;
+	uint64		rows = run_write(insert_sql(run->pair, range->conditions[SOURCE]), NULL, in_chunks ? run->job->range_rows : 0);
 
-	set_commit_rows(range->rows[SOURCE] > 2 * (int64) run->job->range_rows && !run->job->atomic ? run->job->range_rows : 0);
-	rows = run_sql(insert_sql(run->pair, range->conditions[SOURCE]), NULL, false);
 	run->counters.inserted += rows;
 	finish_writes(run, rows);
 }
@@ -111,10 +116,12 @@ update_sql(const Pair *pair, const Range *range)
 
 	initStringInfo(&outputs);
 	initStringInfo(&assignments);
-	foreach(cell, list_difference_ptr(pair->columns, pair->key))
+	foreach(cell, pair->columns)
 	{
 		Column	   *column = lfirst(cell);
 
+		if (list_member_ptr(pair->key, column) && !column->has_variants)
+			continue;
 		appendStringInfo(&outputs, ", %s AS c%d", column->sql[SOURCE], column->attnum);
 		appendStringInfo(&assignments, "%s%s = new.c%d", assignments.len > 0 ? ", " : "", quote_identifier(column->name),
 						 column->attnum);
@@ -135,7 +142,7 @@ change_rows(const Pair *pair, const Batch *batch, Difference difference, const c
 {
 	Keys		keys = keys_of(pair, batch->changes, difference);
 
-	return keys.count > 0 && sql ? run_sql(sql, &keys, false) : 0;
+	return keys.count > 0 && sql ? run_write(sql, &keys, 0) : 0;
 }
 
 /* Deleting comes first, since it may free a unique value. */
@@ -145,7 +152,6 @@ write_batch(Run *run, void *arg)
 	const Batch *batch = arg;
 	const Pair *pair = run->pair;
 
-	set_commit_rows(0);
 	run->counters.deleted += change_rows(pair, batch, EXTRA, psprintf("DELETE FROM %s WHERE %s", from_sql(pair, TARGET),
 																	  is_listed_sql(pair, TARGET, batch->range)));
 	run->counters.updated += change_rows(pair, batch, DIFFERENT, update_sql(pair, batch->range));
@@ -200,6 +206,8 @@ apply(Run *run, List *changes, const Range *range, bool may_postpone)
 void
 apply_changes(Run *run, List *changes, const Range *range)
 {
+	if (run->has_rejects)
+		forget_rejects_among(run, changes);
 	apply(run, changes, range, true);
 }
 

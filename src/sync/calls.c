@@ -16,10 +16,13 @@
 #include "storage/latch.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#define POLL_MS 20
+/* Each look at the view locks all of the lock table. */
+#define MIN_PAUSE_MS 10
+#define MAX_PAUSE_MS 200
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(tidb_fdw_sync);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(tidb_fdw_job_wait);
@@ -76,7 +79,9 @@ lock_target(const Job *job, bool for_session)
 {
 	LOCKTAG		lock = target_lock(job->schema, job->target);
 
-	if (LockAcquire(&lock, ExclusiveLock, for_session, true) == LOCKACQUIRE_NOT_AVAIL)
+	/* A worker may be waiting for this very transaction to end. */
+	if ((lock_is_mine(&lock) && LockHasWaiters(&lock, ExclusiveLock, false)) ||
+		LockAcquire(&lock, ExclusiveLock, for_session, true) == LOCKACQUIRE_NOT_AVAIL)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("\"%s\" is already being synchronized", get_rel_name(job->target)),
@@ -125,19 +130,18 @@ tidb_fdw_sync(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* Read the job's row of the view as it is now, and return its pid if it is running. */
+/* Read the job's row of the view as it is now, and return the pid that still holds its lock, or 0. */
 static int
 read_job(FunctionCallInfo fcinfo)
 {
 	const char *schema = quote_identifier(get_namespace_name(get_func_namespace(fcinfo->flinfo->fn_oid)));
-	char	   *sql = psprintf("SELECT j.pid, j, j.target::pg_catalog.oid FROM %s.tidb_fdw_jobs j WHERE id OPERATOR(pg_catalog.=) " INT64_FORMAT,
-							   schema, PG_GETARG_INT64(0));
+	char	   *sql = psprintf("SELECT j.pid, j, j.target::pg_catalog.oid, j.state FROM %s.tidb_fdw_jobs j"
+							   " WHERE id OPERATOR(pg_catalog.=) " INT64_FORMAT, schema, PG_GETARG_INT64(0));
 	uint64		count;
 
 	PushActiveSnapshot(GetLatestSnapshot());
 	count = run_sql(sql, NULL, true);
 	PopActiveSnapshot();
-	pfree(sql);
 	if (count == 0)
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_OBJECT),
@@ -146,10 +150,19 @@ read_job(FunctionCallInfo fcinfo)
 	return result_text(0, 1) ? pg_strtoint32(result_text(0, 1)) : 0;
 }
 
+/* Of the row that was last read.  A run's process lets go of the lock a moment after its outcome. */
+static bool
+is_running(void)
+{
+	return strcmp(result_text(0, 4), "running") == 0;
+}
+
 Datum
 tidb_fdw_job_wait(PG_FUNCTION_ARGS)
 {
 	TimestampTz deadline = DT_NOEND;
+	long		pause_ms = MIN_PAUSE_MS;
+	MemoryContext context;
 	bool		isnull;
 	Datum		row;
 	int			pid;
@@ -160,18 +173,24 @@ tidb_fdw_job_wait(PG_FUNCTION_ARGS)
 		deadline = DatumGetTimestampTz(DirectFunctionCall2(timestamptz_pl_interval,
 														   TimestampTzGetDatum(GetCurrentTimestamp()), PG_GETARG_DATUM(1)));
 	SPI_connect();
+	context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw wait", ALLOCSET_SMALL_SIZES);
+	MemoryContextSwitchTo(context);
 	while ((pid = read_job(fcinfo)) != 0 && GetCurrentTimestamp() < deadline)
 	{
 		LOCKTAG		lock = target_lock(get_func_namespace(fcinfo->flinfo->fn_oid), atooid(result_text(0, 3)));
 
+		if (lock_is_mine(&lock) && !is_running())
+			break;
 		if (lock_is_mine(&lock))
 			ereport(ERROR,
 					errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 					errmsg("cannot wait for a job in the transaction that has started it"),
 					errhint("The job begins at COMMIT."));
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS, PG_WAIT_EXTENSION);
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, pause_ms, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
+		MemoryContextReset(context);
+		pause_ms = Min(pause_ms + 1, MAX_PAUSE_MS);
 	}
 
 	/* The run may have ended between that snapshot and the look at its lock. */
@@ -190,6 +209,10 @@ tidb_fdw_job_cancel(PG_FUNCTION_ARGS)
 
 	SPI_connect();
 	pid = read_job(fcinfo);
+
+	/* Its process may have gone on to another's job on the same target. */
+	if (!is_running())
+		pid = 0;
 	SPI_finish();
 	PG_RETURN_BOOL(pid != 0 && kill(pid, SIGINT) == 0);
 }

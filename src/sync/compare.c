@@ -20,6 +20,7 @@
 #include "private.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/memutils.h"
 
 #define CELLS 4096
 
@@ -36,6 +37,7 @@ typedef struct Comparison
 	const Pair *pair;
 	int			range_rows;
 	bool		read_only;
+	MemoryContext context;		/* of the ranges */
 	List	   *ranges;
 } Comparison;
 
@@ -94,7 +96,7 @@ read_cells(const Comparison *comparison, const Range *range, const Column *colum
 
 	for (Side side = SOURCE; side < NSIDES; side++)
 	{
-		const char *value = column ? column->value[side] : psprintf("%s %% %d", hash_sql(pair, side, pair->key), CELLS);
+		const char *value = column ? column->value[side] : psprintf("%s %% %d", key_hash_sql(pair, side), CELLS);
 		const char *ordinal = column ? ordinal_sql(column, value) : NULL;
 
 		sides[side] = psprintf("SELECT %s AS cell, %s, count(*) AS n, %s AS sum FROM %s WHERE %s GROUP BY 1",
@@ -156,6 +158,18 @@ narrowed(const Range *range, const Column *column, const Cell *cell)
 }
 
 static void
+add_range(Comparison *comparison, const Range *range)
+{
+	MemoryContext old = MemoryContextSwitchTo(comparison->context);
+	Range	   *copy = memcpy(palloc(sizeof(Range)), range, sizeof(Range));
+
+	for (Side side = SOURCE; side < NSIDES; side++)
+		copy->conditions[side] = pstrdup(range->conditions[side]);
+	comparison->ranges = lappend(comparison->ranges, copy);
+	MemoryContextSwitchTo(old);
+}
+
+static void
 add_rows(int64 *total, const int64 *rows)
 {
 	total[SOURCE] += rows[SOURCE];
@@ -193,7 +207,7 @@ add_ordered_ranges(Comparison *comparison, const Range *range, int position, Lis
 		}
 		if (run.first && !may_extend(comparison, &run, &gap, cell))
 		{
-			comparison->ranges = lappend(comparison->ranges, narrowed(range, column, &run));
+			add_range(comparison, narrowed(range, column, &run));
 			run.first = NULL;
 		}
 
@@ -210,7 +224,7 @@ add_ordered_ranges(Comparison *comparison, const Range *range, int position, Lis
 		gap = (Cell) {0};
 	}
 	if (run.first)
-		comparison->ranges = lappend(comparison->ranges, narrowed(range, column, &run));
+		add_range(comparison, narrowed(range, column, &run));
 }
 
 static void
@@ -245,11 +259,11 @@ add_hashed_ranges(Comparison *comparison, const Range *range, List *cells)
 		for (Side side = SOURCE; side < NSIDES; side++)
 		{
 			part->conditions[side] = psprintf("%s AND %s %% %d = ANY ('{%s}')", range->conditions[side],
-											  hash_sql(pair, side, pair->key), CELLS, hashes.data);
+											  key_hash_sql(pair, side), CELLS, hashes.data);
 			part->rows[side] = rows[side];
 			rows[side] = 0;
 		}
-		comparison->ranges = lappend(comparison->ranges, part);
+		add_range(comparison, part);
 		resetStringInfo(&hashes);
 	}
 }
@@ -286,7 +300,7 @@ add_new_ranges(Comparison *comparison, const Range *range, int position)
 
 		if (step.rows[SOURCE] <= comparison->range_rows)
 		{
-			comparison->ranges = lappend(comparison->ranges, narrowed(range, column, &step));
+			add_range(comparison, narrowed(range, column, &step));
 			rest = NULL;
 		}
 		else if (strcmp(step.first, step.last) == 0)
@@ -298,21 +312,19 @@ add_new_ranges(Comparison *comparison, const Range *range, int position)
 		{
 			part = restricted(restricted(range, column, ">=", step.first), column, "<", step.last);
 			part->rows[SOURCE] = comparison->range_rows;
-			comparison->ranges = lappend(comparison->ranges, part);
+			add_range(comparison, part);
 			rest = restricted(range, column, ">=", step.last);
 		}
 	}
 }
 
-/* Add the parts of the range that differ.  Key columns before that position have one value in it. */
 static void
-cut_range(Comparison *comparison, const Range *range, int position)
+add_parts(Comparison *comparison, const Range *range, int position)
 {
 	List	   *key = comparison->pair->key;
 	bool		is_new = !has_rows(comparison, range, TARGET);
 	bool		with_sums = !is_new && has_rows(comparison, range, SOURCE);
 
-	check_stack_depth();
 	for (; position < list_length(key) && ((Column *) list_nth(key, position))->scale != SCALE_NONE; position++)
 	{
 		const Column *column = list_nth(key, position);
@@ -332,11 +344,24 @@ cut_range(Comparison *comparison, const Range *range, int position)
 	add_hashed_ranges(comparison, range, read_cells(comparison, range, NULL, NULL, with_sums));
 }
 
+/* Add the parts of the range that differ.  Key columns before that position have one value in it. */
+static void
+cut_range(Comparison *comparison, const Range *range, int position)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw cells", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(context);
+
+	check_stack_depth();
+	add_parts(comparison, range, position);
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(context);
+}
+
 /* Ranges of about that many rows at most, that hold every row that differs */
 List *
 differing_ranges(const Pair *pair, int range_rows, bool read_only)
 {
-	Comparison	comparison = {pair, range_rows, read_only};
+	Comparison	comparison = {pair, range_rows, read_only, CurrentMemoryContext};
 
 	cut_range(&comparison, &(Range) {{"true", "true"}}, 0);
 	return comparison.ranges;
@@ -402,7 +427,7 @@ find_new_rows(Changes *changes, const char *condition)
 
 	store_differences(changes, psprintf("WITH new AS MATERIALIZED (%s)", digest_sql(pair, SOURCE, condition)), "TABLE new",
 					  digest_sql(pair, TARGET, psprintf("EXISTS (SELECT FROM (SELECT %s FROM new) k WHERE %s)",
-														key_list_sql(pair, "k#", ", "), key_match_sql(pair, TARGET, "k"))),
+														plain_keys_sql(pair), key_match_sql(pair, TARGET, "k"))),
 					  false);
 }
 

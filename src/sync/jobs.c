@@ -17,7 +17,8 @@
 
 /* Those that can change what a view or a cast gives, and the rate */
 #define KEPT_SETTINGS \
-	"'search_path', 'TimeZone', 'DateStyle', 'IntervalStyle', 'tidb_fdw.max_rows_per_second', 'tidb_fdw.streams'"
+	"'search_path', 'TimeZone', 'DateStyle', 'IntervalStyle', 'tidb_fdw.as_of', " \
+	"'tidb_fdw.max_rows_per_second', 'tidb_fdw.streams'"
 
 static char *
 store_name(Oid schema)
@@ -51,13 +52,17 @@ literal_or_null(const char *text)
 	return text ? quote_literal_cstr(text) : "NULL";
 }
 
-/* Whoever runs a job holds this, so tidb_fdw_jobs can tell a run that has died. */
+/*
+ * Whoever runs a job holds this, so tidb_fdw_jobs can tell a run that has died.  Only a
+ * user lock outlasts a rollback, and so is still held while a failure is recorded.
+ */
 LOCKTAG
 target_lock(Oid schema, Oid target)
 {
 	LOCKTAG		tag;
 
 	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, get_relname_relid("tidb_fdw_job_store", schema), target, 0);
+	tag.locktag_lockmethodid = USER_LOCKMETHOD;
 	return tag;
 }
 
@@ -119,6 +124,7 @@ load_job(Oid schema, int64 id)
 	*job = (Job) {0, schema, atooid(result_text(0, 4)), atooid(result_text(0, 5)), result_text(0, 6),
 		result_text(0, 7)[0] == 't', result_text(0, 8)[0] == 't', result_text(0, 9)[0] == 't', result_text(0, 10),
 	result_text(0, 11), pg_strtoint32(result_text(0, 12)), pg_strtoint32(result_text(0, 13))};
+	job->is_detached = true;
 	read_state(job);
 	settings = result_text(0, 14);
 	run_sql(psprintf("SELECT pg_catalog.set_config(key, value, false) FROM pg_catalog.jsonb_each_text(%s)",

@@ -8,16 +8,19 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/nbtree.h"
 #include "access/table.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
 #include "private.h"
 #include "scan.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 #include "utils/varlena.h"
 
 static bool
@@ -26,12 +29,29 @@ is_integer(Oid type)
 	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
+/* Btrees have the same question, before they merge duplicates. */
+static bool
+type_has_variants(Oid type)
+{
+	TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
+
+	return type != FLOAT4OID && type != FLOAT8OID && (type == INTERVALOID ||
+		!OidIsValid(get_opfamily_proc(entry->btree_opf, entry->btree_opintype, entry->btree_opintype, BTEQUALIMAGE_PROC)));
+}
+
+static bool
+ignores_case(Oid type, Oid collation)
+{
+	return (type != TEXTOID && type != VARCHAROID && type != BPCHAROID) ||
+		(OidIsValid(collation) && !get_collation_isdeterministic(collation));
+}
+
 /*
  * The source's value as the target would hold it.  Text and numbers are not cast to
  * the target's own type, which would cut or refuse what only a write should.
  */
 static void
-convert_column(Column *column, int32 source_typmod, int32 typmod)
+convert_column(Column *column, int32 source_typmod, int32 typmod, bool trims)
 {
 	Oid			from = column->types[SOURCE];
 	Oid			to = column->types[TARGET];
@@ -43,10 +63,11 @@ convert_column(Column *column, int32 source_typmod, int32 typmod)
 	column->value_type = to;
 	if (TypeCategory(to) == TYPCATEGORY_STRING)
 	{
-		column->value[SOURCE] = psprintf(to == BPCHAROID && from != to ? "rtrim(%s::text)" : "%s::text", source);
+		trims = (trims || to == BPCHAROID) && from != BPCHAROID;
+		column->value[SOURCE] = psprintf(trims ? "rtrim(%s::text)" : "%s::text", source);
 		column->value[TARGET] = psprintf("%s::text", column->sql[TARGET]);
 		column->value_type = TEXTOID;
-		column->is_converted = TypeCategory(from) != TYPCATEGORY_STRING || (to == BPCHAROID && from != to);
+		column->is_converted = TypeCategory(from) != TYPCATEGORY_STRING || trims;
 	}
 	else if (is_integer(to) || to == NUMERICOID)
 	{
@@ -70,6 +91,8 @@ convert_column(Column *column, int32 source_typmod, int32 typmod)
 	}
 	if (to == DATEOID || to == TIMESTAMPOID || to == TIMESTAMPTZOID)
 		column->scale = SCALE_TIME;
+	column->has_variants = column->value_type == NUMERICOID ? to == NUMERICOID && typmod < 0 :
+		type_has_variants(column->value_type);
 }
 
 /* One of that very name, else the only one that differs in case, else NULL */
@@ -94,7 +117,7 @@ attribute_named(TupleDesc desc, const char *name)
 }
 
 static Column *
-make_column(Form_pg_attribute source, Form_pg_attribute target)
+make_column(Form_pg_attribute source, Form_pg_attribute target, bool trims)
 {
 	Column	   *column = palloc0(sizeof(Column));
 	int32		typmods[] = {source->atttypmod, target->atttypmod};
@@ -105,17 +128,21 @@ make_column(Form_pg_attribute source, Form_pg_attribute target)
 	column->sql[TARGET] = psprintf("t.%s", quote_identifier(column->name));
 	column->types[SOURCE] = getBaseTypeAndTypmod(source->atttypid, &typmods[SOURCE]);
 	column->types[TARGET] = getBaseTypeAndTypmod(target->atttypid, &typmods[TARGET]);
-	convert_column(column, typmods[SOURCE], typmods[TARGET]);
+	convert_column(column, typmods[SOURCE], typmods[TARGET], trims);
+	if (column->value_type == TEXTOID)
+	{
+		column->ignores_case[SOURCE] = ignores_case(column->is_converted ? TEXTOID : column->types[SOURCE], source->attcollation);
+		column->ignores_case[TARGET] = ignores_case(column->types[TARGET], target->attcollation);
+	}
 	return column;
 }
 
-static bool
-is_generated(Form_pg_attribute attribute, TidbTable *table)
+static const RemoteColumn *
+remote_column_of(TidbTable *table, Form_pg_attribute attribute)
 {
-	RemoteColumn *remote = table ? find_remote_column(describe_table(table, false),
-													  remote_column_name(table, attribute->attnum)) : NULL;
-
-	return attribute->attgenerated || (remote && remote->is_generated);
+	if (!table || attribute->attisdropped)
+		return NULL;
+	return find_remote_column(describe_table(table, false), remote_column_name(table, attribute->attnum));
 }
 
 /* The target computes its generated columns itself, whether or not the source has them. */
@@ -129,8 +156,9 @@ match_columns(Pair *pair, TupleDesc source, TupleDesc target, TidbTable *table)
 	{
 		Form_pg_attribute to = TupleDescAttr(target, i);
 		Form_pg_attribute from = attribute_named(source, NameStr(to->attname));
+		const RemoteColumn *remote = remote_column_of(table, to);
 
-		if (to->attisdropped || is_generated(to, table))
+		if (to->attisdropped || to->attgenerated || (remote && remote->is_generated))
 			continue;
 		if (!from)
 			appendStringInfo(&faults, "\nOnly the target has column \"%s\".", NameStr(to->attname));
@@ -138,7 +166,8 @@ match_columns(Pair *pair, TupleDesc source, TupleDesc target, TidbTable *table)
 			appendStringInfo(&faults, "\nColumn \"%s\" is of type %s in the source, but %s in the target.",
 							 NameStr(to->attname), format_type_be(from->atttypid), format_type_be(to->atttypid));
 		else
-			pair->columns = lappend(pair->columns, make_column(from, to));
+			pair->columns = lappend(pair->columns,
+									make_column(from, to, remote && pg_strncasecmp(remote->declaration, "char(", 5) == 0));
 	}
 	for (int i = 0; i < source->natts; i++)
 	{
@@ -238,7 +267,8 @@ remote_key(Pair *pair, TidbTable *table)
 				key = lappend(key, lfirst(cell));
 	if (list_length(key) != list_length(remote))
 		return NIL;
-	pair->key_is_enforced = key != NIL && key_is_unique(description, remote);
+	pair->key_is_enforced = key != NIL && key_is_unique(description, remote) &&
+		table_write_options(table->relid).on_conflict == CONFLICT_ERROR;
 	return key;
 }
 
@@ -283,6 +313,32 @@ choose_key(Pair *pair, Relation target, TidbTable *table, const char *names)
 					errmsg("key column \"%s\" cannot be an array", ((Column *) lfirst(cell))->name));
 }
 
+/* NULL if it is gone */
+static char *
+qualified_name(Oid relid)
+{
+	char	   *name = get_rel_name(relid);
+
+	return name ? quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), name) : NULL;
+}
+
+/* A commit lets go of the tables, and their names could come to mean others. */
+void
+lock_pair(const Pair *pair)
+{
+	for (Side side = SOURCE; side < NSIDES; side++)
+	{
+		const char *name;
+
+		LockRelationOid(pair->relids[side], AccessShareLock);
+		name = qualified_name(pair->relids[side]);
+		if (!name || strcmp(name, pair->names[side]) != 0)
+			ereport(ERROR,
+					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("%s was dropped or renamed during the run", pair->names[side]));
+	}
+}
+
 static Relation
 open_side(Pair *pair, Side side, Oid relid)
 {
@@ -291,8 +347,7 @@ open_side(Pair *pair, Side side, Oid relid)
 	if (!relation)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("relation with OID %u does not exist", relid));
 	pair->relids[side] = relid;
-	pair->names[side] = quote_qualified_identifier(get_namespace_name(RelationGetNamespace(relation)),
-												   RelationGetRelationName(relation));
+	pair->names[side] = qualified_name(relid);
 	pair->is_foreign[side] = is_own_foreign_table(relation);
 	return relation;
 }

@@ -43,6 +43,8 @@ typedef struct Column
 	char	   *value[NSIDES];	/* the value that it has, or would have, in the target */
 	Oid			value_type;		/* that can hold either */
 	bool		is_converted;	/* does the source's value differ from its column? */
+	bool		ignores_case[NSIDES];	/* or anything else: may "=" hold for different text? */
+	bool		has_variants;	/* may equal values hash differently, as 1.0 and 1.00 do? */
 	Scale		scale;
 } Column;
 
@@ -113,6 +115,7 @@ typedef struct Job
 	int			range_rows;
 	bool		owns_target;	/* has a run found it empty, or been told to overwrite it? */
 	char	   *read_from;		/* the watermark from which rows may be new */
+	bool		is_detached;	/* in a worker of its own, with no client? */
 } Job;
 
 typedef struct Counters
@@ -135,6 +138,7 @@ typedef struct Run
 	TimestampTz reported_at;
 	Changes		changes;
 	List	   *postponed;		/* Changes that others may yet make room for */
+	bool		has_rejects;	/* from earlier runs, which this one may meet again */
 
 	/* See step.c */
 	bool		can_commit;
@@ -146,13 +150,17 @@ typedef struct Run
 /* pair.c */
 extern Pair *make_pair(Oid source, Oid target, const char *key, Oid schema);
 extern Column *find_column(const Pair *pair, const char *name, const char *purpose);
+extern void lock_pair(const Pair *pair);
 
 /* sql.c */
 extern char *hash_sql(const Pair *pair, Side side, List *columns);
+extern char *key_hash_sql(const Pair *pair, Side side);
 extern char *from_sql(const Pair *pair, Side side);
 extern char *key_list_sql(const Pair *pair, const char *text, const char *separator);
 extern char *key_values_sql(const Pair *pair, Side side);
+extern char *plain_keys_sql(const Pair *pair);
 extern char *key_match_sql(const Pair *pair, Side side, const char *alias);
+extern char *key_clash_sql(const Pair *pair, Side side, const char *alias);
 extern char *keys_from_sql(const Pair *pair);
 extern char *key_json_sql(const Pair *pair, const char *alias);
 extern Keys keys_of(const Pair *pair, List *changes, int differences);
@@ -165,6 +173,7 @@ extern void begin_steps(Run *run);
 extern void commit_step(Run *run);
 extern void end_steps(Run *run);
 extern void abandon_step(Run *run);
+extern void restart_steps(Run *run);
 extern ErrorData *try_in_step(void (*action) (Run *run, void *arg), Run *run, void *arg);
 
 /* compare.c */
@@ -180,12 +189,16 @@ extern void apply_changes(Run *run, List *changes, const Range *range);
 extern void apply_postponed(Run *run);
 
 /* refusal.c */
+extern bool is_overflow(const ErrorData *error);
 extern bool is_refusal(const ErrorData *error);
 extern bool may_pass_later(const ErrorData *error);
 extern bool deleting_may_cascade(const Pair *pair);
 extern void reject_row(Run *run, Change *change, ErrorData *error);
+extern void review_rejects(Run *run);
+extern void forget_rejects_among(const Run *run, List *changes);
 
 /* watermark.c */
+extern const Column *watermark_column(const Pair *pair, const Job *job);
 extern char *read_high_mark(const Run *run);
 extern void advance_watermark(const Run *run, const char *high_mark);
 extern char *watermark_condition(const Run *run);

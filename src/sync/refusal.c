@@ -10,6 +10,13 @@
 #include "private.h"
 #include "utils/builtins.h"
 
+/* Has TiDB found a transaction too large?  Its SQLSTATE is that of a row too large. */
+bool
+is_overflow(const ErrorData *error)
+{
+	return error->hint && strcmp(error->hint, COMMIT_ROWS_HINT) == 0;
+}
+
 /* Is the error about a row's values, or a trigger's objection to them? */
 bool
 is_refusal(const ErrorData *error)
@@ -17,8 +24,8 @@ is_refusal(const ErrorData *error)
 	int			category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
 
 	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
-		category == ERRCODE_WITH_CHECK_OPTION_VIOLATION || category == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
-		error->sqlerrcode == ERRCODE_RAISE_EXCEPTION;
+		category == ERRCODE_WITH_CHECK_OPTION_VIOLATION || error->sqlerrcode == ERRCODE_RAISE_EXCEPTION ||
+		(error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED && !is_overflow(error));
 }
 
 /* Is it about another row, which the run may yet change? */
@@ -37,8 +44,9 @@ deleting_may_cascade(const Pair *pair)
 	RemoteResult *keys;
 
 	if (!table)
-		return run_sql(psprintf("SELECT FROM pg_catalog.pg_constraint WHERE confrelid = %u AND confdeltype NOT IN ('a', 'r')",
-								pair->relids[TARGET]), NULL, false) > 0;
+		return run_sql(psprintf("SELECT FROM pg_catalog.pg_constraint WHERE confdeltype NOT IN ('a', 'r') AND confrelid IN"
+								" (SELECT %u::oid UNION SELECT relid FROM pg_catalog.pg_partition_tree(%u))",
+								pair->relids[TARGET], pair->relids[TARGET]), NULL, false) > 0;
 	keys = remote_try_query(table->session, NULL,
 							psprintf("SELECT 1 FROM information_schema.referential_constraints"
 									 " WHERE delete_rule NOT IN ('RESTRICT', 'NO ACTION')"
@@ -85,7 +93,7 @@ twin_key(const Pair *pair, const Change *change, const Keys *key)
 		return remote_twin(pair, change);
 	return query_text(psprintf("SELECT %s FROM (SELECT %s FROM %s, %s WHERE %s) twin", key_json_sql(pair, "twin"),
 							   key_values_sql(pair, TARGET), from_sql(pair, TARGET), keys_from_sql(pair),
-							   key_match_sql(pair, TARGET, "k")), key, false);
+							   key_clash_sql(pair, TARGET, "k")), key, false);
 }
 
 /* Set the row aside if the job's budget allows that, or else raise its error. */
@@ -119,4 +127,33 @@ reject_row(Run *run, Change *change, ErrorData *error)
 						 pair->schema,
 						 run->job->id, quote_literal_cstr(key), unpack_sql_state(error->sqlerrcode),
 						 quote_literal_cstr(error->message)));
+}
+
+static uint64
+run_on_rejects(const Run *run, const char *verb, const char *rest)
+{
+	return run_job_sql(run->job->schema, psprintf("%s FROM %s.tidb_fdw_reject_store WHERE job = " INT64_FORMAT " %s",
+												  verb, run->pair->schema, run->job->id, rest));
+}
+
+/* Before a pass.  A full one meets every refused row again, and a micro-batch only some. */
+void
+review_rejects(Run *run)
+{
+	if (watermark_condition(run))
+		run->has_rejects = run_on_rejects(run, "SELECT", "LIMIT 1") > 0;
+	else
+		run_on_rejects(run, "DELETE", "");
+	run->counters.rejected = 0;
+}
+
+/* Those that are refused again come back. */
+void
+forget_rejects_among(const Run *run, List *changes)
+{
+	Keys		keys = keys_of(run->pair, changes, ~0);
+	char	   *array = query_text(psprintf("SELECT array_agg(%s) FROM %s", key_json_sql(run->pair, "k"),
+											keys_from_sql(run->pair)), &keys, false);
+
+	run_on_rejects(run, "DELETE", psprintf("AND key = ANY (%s)", quote_literal_cstr(array)));
 }

@@ -49,6 +49,7 @@ void
 check_job(const Job *job)
 {
 	char		kind = get_rel_relkind(job->target);
+	const Pair *pair;
 
 	if (job->source == job->target)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("source and target are the same table"));
@@ -61,8 +62,10 @@ check_job(const Job *job)
 	check_privilege(job->target, ACL_INSERT);
 	if (kind == RELKIND_FOREIGN_TABLE)
 		remote_require_present("synchronize a foreign table");
-	if (make_pair(job->source, job->target, job->key, job->schema)->is_foreign[TARGET] &&
-		table_write_options(job->target).on_conflict == CONFLICT_IGNORE)
+	pair = make_pair(job->source, job->target, job->key, job->schema);
+	if (job->watermark)
+		(void) watermark_column(pair, job);
+	if (pair->is_foreign[TARGET] && table_write_options(job->target).on_conflict == CONFLICT_IGNORE)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("target must not have on_conflict 'ignore'"),
@@ -93,7 +96,7 @@ save_progress(Run *run)
 	store_counters(run);
 	commit_step(run);
 	monitor_set_committed(run->monitor, changed_rows(&run->committed));
-	if (!IsBackgroundWorker && TimestampDifferenceExceeds(run->reported_at, GetCurrentTimestamp(), REPORT_INTERVAL_MS))
+	if (!run->job->is_detached && TimestampDifferenceExceeds(run->reported_at, GetCurrentTimestamp(), REPORT_INTERVAL_MS))
 	{
 		ereport(NOTICE, errmsg("job " INT64_FORMAT " so far: %s", run->job->id, counters_text(&run->counters)),
 				errhidecontext(true));
@@ -132,12 +135,16 @@ mend_range(Run *run, const Range *range)
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw range", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(context);
 
-	if (!range || !copy_range(run, range))
+	if (!range)
 	{
-		if (range)
-			find_changes(&run->changes, range, false);
-		else
-			find_new_rows(&run->changes, watermark_condition(run));
+		Range		new_rows = {{watermark_condition(run), "true"},.has_index = true};
+
+		find_new_rows(&run->changes, new_rows.conditions[SOURCE]);
+		apply_found_changes(run, &new_rows);
+	}
+	else if (!copy_range(run, range))
+	{
+		find_changes(&run->changes, range, false);
 		apply_found_changes(run, range);
 	}
 	run->counters.ranges++;
@@ -147,7 +154,7 @@ mend_range(Run *run, const Range *range)
 	MemoryContextDelete(context);
 }
 
-/* Return whether it has changed any row.  A full pass meets all refused rows again. */
+/* Return whether it has changed any row. */
 static bool
 run_pass(Run *run)
 {
@@ -156,10 +163,7 @@ run_pass(Run *run)
 		differing_ranges(run->pair, run->job->range_rows, false);
 	ListCell   *cell;
 
-	if (!watermark_condition(run))
-		run_job_sql(run->job->schema, psprintf("DELETE FROM %s.tidb_fdw_reject_store WHERE job = " INT64_FORMAT,
-											   run->pair->schema, run->job->id));
-	run->counters.rejected = 0;
+	review_rejects(run);
 	monitor_expect_ranges(run->monitor, list_length(ranges));
 	foreach(cell, ranges)
 		mend_range(run, lfirst(cell));
@@ -191,19 +195,24 @@ synchronize(Run *run)
 	update_job(job, "outcome = 'succeeded', finished_at = clock_timestamp()");
 }
 
+/* A second cancel must not keep the first from being recorded. */
 static void
 record_failure(Run *run, const ErrorData *error)
 {
-	abandon_step(run);
+	HOLD_CANCEL_INTERRUPTS();
+	restart_steps(run);
 	update_job(run->job,
 			   psprintf("outcome = '%s', finished_at = clock_timestamp(), sqlstate = '%s', error = concat_ws(E'\\n', %s, %s, %s)",
 						error->sqlerrcode == ERRCODE_QUERY_CANCELED ? "cancelled" : "failed",
 						unpack_sql_state(error->sqlerrcode), literal_or_null(error->message),
 						literal_or_null(error->detail), literal_or_null(error->hint)));
 	end_steps(run);
+
+	/* Any error that was caught meanwhile has reset the count already. */
+	QueryCancelHoldoffCount = 0;
 }
 
-/* The caller is connected to SPI, and holds the target's lock. */
+/* The caller is connected to SPI, and holds the target's lock.  A worker holds off cancels. */
 void
 run_job(Job *job, bool can_commit)
 {
@@ -217,6 +226,8 @@ run_job(Job *job, bool can_commit)
 	begin_steps(run);
 	PG_TRY();
 	{
+		if (job->is_detached)
+			QueryCancelHoldoffCount = 0;
 		synchronize(run);
 		end_steps(run);
 	}
@@ -228,13 +239,19 @@ run_job(Job *job, bool can_commit)
 		error = CopyErrorData();
 		FlushErrorState();
 		forget_changes(&run->changes);
-		record_failure(run, error);
+		abandon_step(run);
+		if (is_overflow(error))
+			error->hint = job->atomic ? "Leave out atomic => true." : "Lower the argument \"range_rows\".";
+
+		/* In the caller's transaction, the error would undo its own record. */
+		if (can_commit)
+			record_failure(run, error);
 		MemoryContextDelete(context);
 		ReThrowError(error);
 	}
 	PG_END_TRY();
 
-	if (!IsBackgroundWorker)
+	if (!job->is_detached)
 		ereport(NOTICE, errmsg("job " INT64_FORMAT " succeeded: %s", job->id, counters_text(&run->counters)),
 				errhidecontext(true));
 	MemoryContextSwitchTo(old);

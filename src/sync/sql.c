@@ -35,6 +35,26 @@ hash_sql(const Pair *pair, Side side, List *columns)
 	return psprintf("%s.tidb_fdw_hash(%s)", pair->schema, args.data);
 }
 
+/* The same for equal keys, on either side and wherever it is computed */
+char *
+key_hash_sql(const Pair *pair, Side side)
+{
+	StringInfoData args;
+	ListCell   *cell;
+
+	initStringInfo(&args);
+	foreach(cell, pair->key)
+	{
+		Column	   *column = lfirst(cell);
+		bool		is_whole = side == SOURCE && !column->is_converted && column->types[side] != NUMERICOID;
+
+		if (!column->has_variants || column->value_type == NUMERICOID)
+			appendStringInfo(&args, column->has_variants && !is_whole ? "%strim_scale(%s)" : "%s%s",
+							 args.len > 0 ? ", " : "", column->value[side]);
+	}
+	return psprintf("%s.tidb_fdw_key_hash(%s)", pair->schema, args.len > 0 ? args.data : "0");
+}
+
 char *
 from_sql(const Pair *pair, Side side)
 {
@@ -75,9 +95,23 @@ key_values_sql(const Pair *pair, Side side)
 	return sql.data;
 }
 
-/* Does the side's row have the key in alias.k1 and so on?  An index can serve this. */
+/* Those outputs again, with a collation that gives way to a column's own */
 char *
-key_match_sql(const Pair *pair, Side side, const char *alias)
+plain_keys_sql(const Pair *pair)
+{
+	StringInfoData sql;
+	ListCell   *cell;
+
+	initStringInfo(&sql);
+	foreach(cell, pair->key)
+		appendStringInfo(&sql, "%sk%d%s", sql.len > 0 ? ", " : "", foreach_current_index(cell) + 1,
+						 type_is_collatable(((Column *) lfirst(cell))->value_type) ? " COLLATE \"default\"" : "");
+	return sql.data;
+}
+
+/* Does the side hold its row's key equal to that in alias.k1 and so on?  An index can serve this. */
+char *
+key_clash_sql(const Pair *pair, Side side, const char *alias)
 {
 	StringInfoData sql;
 	ListCell   *cell;
@@ -95,6 +129,20 @@ key_match_sql(const Pair *pair, Side side, const char *alias)
 						 needs_cast ? "::" : "", needs_cast ? format_type_with_typemod(type, -1) : "");
 	}
 	return sql.data;
+}
+
+/* Does the row have that very key?  To delete 'a' must not take 'A' along. */
+char *
+key_match_sql(const Pair *pair, Side side, const char *alias)
+{
+	char	   *sql = key_clash_sql(pair, side, alias);
+	ListCell   *cell;
+
+	foreach(cell, pair->key)
+		if (((Column *) lfirst(cell))->ignores_case[side])
+			sql = psprintf("%s AND %s COLLATE \"C\" = %s.k%d", sql, ((Column *) lfirst(cell))->value[side], alias,
+						   foreach_current_index(cell) + 1);
+	return sql;
 }
 
 /* The rows k of some Keys */

@@ -68,14 +68,20 @@ close_step(Run *run)
 	CurrentResourceOwner = run->owner;
 }
 
-/* A worker has no portal to give it a snapshot, so the run keeps one itself. */
 static void
-start_transaction(Run *run, int isolation)
+drop_snapshot(Run *run)
 {
 	if (run->has_snapshot)
 		PopActiveSnapshot();
 	run->has_snapshot = false;
-	SPI_commit();
+}
+
+/* A worker has no portal to give it a snapshot, so the run keeps one itself. */
+static void
+next_transaction(Run *run, void (*end) (void), int isolation)
+{
+	drop_snapshot(run);
+	end();
 	XactIsoLevel = isolation;
 	PushActiveSnapshot(GetTransactionSnapshot());
 	run->has_snapshot = true;
@@ -86,7 +92,7 @@ void
 begin_steps(Run *run)
 {
 	if (run->can_commit)
-		start_transaction(run, run->job->atomic ? XACT_REPEATABLE_READ : XACT_READ_COMMITTED);
+		next_transaction(run, SPI_commit, run->job->atomic ? XACT_REPEATABLE_READ : XACT_READ_COMMITTED);
 	open_step(run);
 }
 
@@ -97,9 +103,10 @@ commit_step(Run *run)
 	if (run->job->atomic)
 		return;
 	close_step(run);
-	start_transaction(run, XACT_READ_COMMITTED);
+	next_transaction(run, SPI_commit, XACT_READ_COMMITTED);
 	run->committed = run->counters;
 	open_step(run);
+	lock_pair(run->pair);
 }
 
 /* Commit the last step, and leave a transaction as a caller expects it. */
@@ -109,32 +116,30 @@ end_steps(Run *run)
 	close_step(run);
 	if (!run->can_commit)
 		return;
-	start_transaction(run, DefaultXactIsoLevel);
-	PopActiveSnapshot();
-	run->has_snapshot = false;
+	drop_snapshot(run);
+	SPI_commit();
 }
 
-/* After an error: undo the step, and begin one in which to record that. */
+/* After an error.  A failed commit has left a new transaction, with no step. */
 void
 abandon_step(Run *run)
 {
 	MemoryContext context = CurrentMemoryContext;
 
-	/* A failed commit has left a new transaction, with no step and no snapshot. */
-	if (GetCurrentTransactionNestLevel() > run->level)
+	while (GetCurrentTransactionNestLevel() > run->level)
 	{
-		while (GetCurrentTransactionNestLevel() > run->level)
-			RollbackAndReleaseCurrentSubTransaction();
+		RollbackAndReleaseCurrentSubTransaction();
 		CurrentResourceOwner = run->owner;
-	}
-	else if (!run->has_snapshot)
-	{
-		PushActiveSnapshot(GetTransactionSnapshot());
-		run->has_snapshot = true;
 	}
 	MemoryContextSwitchTo(context);
 	SPI_tuptable = NULL;
-	run->counters = run->committed;
+}
+
+/* Then begin one in a new transaction, since the old one cannot commit if its remote one is lost. */
+void
+restart_steps(Run *run)
+{
+	next_transaction(run, SPI_rollback, XACT_READ_COMMITTED);
 	open_step(run);
 }
 

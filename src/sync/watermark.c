@@ -10,10 +10,10 @@
 #include "private.h"
 #include "utils/builtins.h"
 
-static const Column *
-watermark_column(const Run *run)
+const Column *
+watermark_column(const Pair *pair, const Job *job)
 {
-	const Column *column = find_column(run->pair, run->job->watermark, "watermark");
+	const Column *column = find_column(pair, job->watermark, "watermark");
 
 	if (column->scale == SCALE_NONE || (column->is_converted && column->types[SOURCE] != column->types[TARGET]))
 		ereport(ERROR,
@@ -29,7 +29,7 @@ watermark_condition(const Run *run)
 {
 	if (!run->job->watermark || !run->job->read_from)
 		return NULL;
-	return psprintf("%s >= %s", watermark_column(run)->sql[SOURCE], quote_literal_cstr(run->job->read_from));
+	return psprintf("%s >= %s", watermark_column(run->pair, run->job)->sql[SOURCE], quote_literal_cstr(run->job->read_from));
 }
 
 /*
@@ -39,7 +39,7 @@ watermark_condition(const Run *run)
 char *
 read_high_mark(const Run *run)
 {
-	const Column *column = watermark_column(run);
+	const Column *column = watermark_column(run->pair, run->job);
 	const char *value = column->sql[SOURCE];
 	const char *condition = watermark_condition(run);
 	const char *mark = column->scale == SCALE_INTEGER ? "mark" :
@@ -57,12 +57,13 @@ read_high_mark(const Run *run)
 void
 advance_watermark(const Run *run, const char *high_mark)
 {
-	const char *is_due = "(held_since + lag <= started_at)";
+	/* An atomic run may have its caller's older snapshot. */
+	const char *is_due = "(held_since + lag <= least(started_at, now()))";
 
 	if (!high_mark)
 		return;
 	high_mark = quote_literal_cstr(high_mark);
-	if (watermark_column(run)->scale == SCALE_TIME)
+	if (watermark_column(run->pair, run->job)->scale == SCALE_TIME)
 		update_job(run->job, psprintf("read_from = %s", high_mark));
 	else
 		update_job(run->job,

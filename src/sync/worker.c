@@ -10,6 +10,7 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
@@ -18,6 +19,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
@@ -72,6 +74,10 @@ start_worker(const Job *job)
 	BackgroundWorkerHandle *handle;
 	pid_t		pid = 0;
 
+	if (get_rel_persistence(job->source) == RELPERSISTENCE_TEMP || get_rel_persistence(job->target) == RELPERSISTENCE_TEMP)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a background job cannot use a temporary table"));
 	snprintf(worker.bgw_name, BGW_MAXLEN, "tidb_fdw sync of job " INT64_FORMAT, job->id);
 	memcpy(worker.bgw_extra, &assignment, sizeof(assignment));
 	if (!RegisterDynamicBackgroundWorker(&worker, &handle))
@@ -107,13 +113,18 @@ tidb_fdw_sync_main(Datum arg)
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnectionByOid(assignment.database, assignment.login, 0);
 
-	/* A role's own limit is meant for its clients' statements. */
+	/* Until the run can record one */
+	HOLD_CANCEL_INTERRUPTS();
+
+	/* A role's own settings are meant for its clients' statements. */
 	SetConfigOption("lock_timeout", "0", PGC_USERSET, PGC_S_SESSION);
+	SetConfigOption("default_transaction_read_only", "off", PGC_USERSET, PGC_S_SESSION);
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
 	(void) LockAcquire(&assignment.lock, ExclusiveLock, true, false);
-	if (assignment.owner != assignment.login)
-		SetConfigOption("role", GetUserNameFromId(assignment.owner, false), PGC_USERSET, PGC_S_SESSION);
+
+	/* Even if it has logged in as the owner, whose settings may name another role */
+	SetConfigOption("role", GetUserNameFromId(assignment.owner, false), PGC_USERSET, PGC_S_SESSION);
 	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
 
 	/* If the caller has rolled back, there is no such job for this process. */

@@ -6,6 +6,8 @@
  * Different values always give different text to hash.  Equal values nearly always give
  * the same text on both sides; where they do not, as with a JSON number that TiDB
  * prints with an exponent, a row merely seems to differ until it is compared locally.
+ * A key that did so would fall in two ranges, so tidb_fdw_key_hash() is the same function
+ * under a name that is pushed only where the text is certain.
  *
  *-------------------------------------------------------------------------
  */
@@ -35,6 +37,7 @@ typedef struct Hasher
 	struct
 	{
 		Oid			type;		/* below any domain */
+		bool		is_vector;
 		FmgrInfo	output;
 	}			args[FLEXIBLE_ARRAY_MEMBER];
 } Hasher;
@@ -55,19 +58,15 @@ append_digits(StringInfo out, int value, int width)
 
 /* Text could hold the comma that ends a value. */
 static void
-append_counted(StringInfo out, const char *data, int length)
-{
-	append_integer(out, length);
-	appendStringInfoCharMacro(out, ':');
-	appendBinaryStringInfo(out, data, length);
-}
-
-static void
 append_text(StringInfo out, const char *local, int length)
 {
 	const char *utf8 = pg_server_to_any(local, length, PG_UTF8);
 
-	append_counted(out, utf8, utf8 == local ? length : (int) strlen(utf8));
+	if (utf8 != local)
+		length = (int) strlen(utf8);
+	append_integer(out, length);
+	appendStringInfoCharMacro(out, ':');
+	appendBinaryStringInfo(out, utf8, length);
 }
 
 /* The shortest digits, with no exponent */
@@ -78,6 +77,26 @@ append_float(StringInfo out, const char *shortest)
 		shortest = numeric_normalize(DatumGetNumeric(DirectFunctionCall3(numeric_in, CStringGetDatum(shortest),
 																		 InvalidOid, Int32GetDatum(-1))));
 	appendStringInfoString(out, strcmp(shortest, "-0") == 0 ? "0" : shortest);
+}
+
+/* An array of reals, or one of pgvector's, as TiDB prints a VECTOR */
+static char *
+vector_text(const char *local)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	while (*local)
+	{
+		size_t		length = strcspn(local, "{}[],");
+
+		if (length > 0)
+			append_float(&out, pnstrdup(local, length));
+		else
+			appendStringInfoChar(&out, *local == '{' ? '[' : *local == '}' ? ']' : *local);
+		local += Max(length, 1);
+	}
+	return out.data;
 }
 
 /* As the number YYYYMMDD */
@@ -156,7 +175,7 @@ json_text(const JsonbValue *value)
 }
 
 static void
-append_value(StringInfo out, Datum value, Oid type, FmgrInfo *output)
+append_value(StringInfo out, Datum value, Oid type, bool is_vector, FmgrInfo *output)
 {
 	RemoteParam *duration = NULL;
 	struct varlena *bytes;
@@ -180,9 +199,11 @@ append_value(StringInfo out, Datum value, Oid type, FmgrInfo *output)
 			return;
 		case TEXTOID:
 		case VARCHAROID:
-		case BYTEAOID:
 			bytes = PG_DETOAST_DATUM_PACKED(value);
-			(type == BYTEAOID ? append_counted : append_text) (out, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
+			append_text(out, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
+			return;
+		case BYTEAOID:
+			appendStringInfoString(out, TextDatumGetCString(DirectFunctionCall1(md5_bytea, value)));
 			return;
 		case DATEOID:
 			if (DATE_NOT_FINITE(DatumGetDateADT(value)))
@@ -208,7 +229,7 @@ append_value(StringInfo out, Datum value, Oid type, FmgrInfo *output)
 	else if (type == JSONBOID)
 		string = json_text(&(JsonbValue) {jbvBinary, {.binary = {0, &DatumGetJsonbP(value)->root}}});
 	else
-		string = OutputFunctionCall(output, value);
+		string = is_vector ? vector_text(OutputFunctionCall(output, value)) : OutputFunctionCall(output, value);
 	append_text(out, string, strlen(string));
 }
 
@@ -226,6 +247,7 @@ make_hasher(FunctionCallInfo fcinfo)
 
 		hasher->args[i].type = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, i));
 		getTypeOutputInfo(hasher->args[i].type, &function, &is_varlena);
+		hasher->args[i].is_vector = hasher->args[i].type == FLOAT4ARRAYOID || strcmp(get_func_name(function), "vector_out") == 0;
 		fmgr_info(function, &hasher->args[i].output);
 	}
 	MemoryContextSwitchTo(old);
@@ -250,7 +272,8 @@ tidb_fdw_hash(PG_FUNCTION_ARGS)
 		if (PG_ARGISNULL(i))
 			appendStringInfoCharMacro(&hasher->text, '~');
 		else
-			append_value(&hasher->text, PG_GETARG_DATUM(i), hasher->args[i].type, &hasher->args[i].output);
+			append_value(&hasher->text, PG_GETARG_DATUM(i), hasher->args[i].type, hasher->args[i].is_vector,
+						 &hasher->args[i].output);
 	}
 	if (!pg_md5_binary(hasher->text.data, hasher->text.len, digest, &problem))
 		elog(ERROR, "could not compute MD5 hash: %s", problem);
