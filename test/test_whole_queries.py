@@ -325,6 +325,14 @@ def test_a_rescan_may_fall_back_and_the_next_not(db):
     assert fallback_reasons(plan) and values_of(plan, "Remote Queries") == [3]
 
 
+def test_falling_back_on_a_cte_that_has_begun(db):
+    plan = compare(db, "WITH w AS (SELECT customer_id, sum(amount) AS total FROM sale GROUP BY 1)"
+                       " SELECT c.id, (SELECT count(*) FROM w) FROM customer c"
+                       " JOIN w ON w.customer_id = c.id"
+                       " WHERE w.total < (SELECT count(*) + 'NaN'::numeric FROM w)")
+    assert fallback_reasons(plan)
+
+
 def test_cursors(db):
     statement = "SELECT day, sum(amount) FROM sale GROUP BY 1 ORDER BY 1"
     rows = on_twins(db, statement)

@@ -180,7 +180,9 @@ start_local_plan(WholeQuery *whole, const char *reason)
 		/* As it would have been at the start.  An error's abort restores the user. */
 		GetUserIdAndSecContext(&userid, &security);
 		SetUserIdAndSecContext(whole->opener, security | SECURITY_LOCAL_USERID_CHANGE);
-		outerPlanState(node) = ExecInitNode(outerPlan(node->plan), node->state, whole->eflags);
+
+		/* A CTE that has begun takes no new reader with a flag that its others lack. */
+		outerPlanState(node) = ExecInitNode(outerPlan(node->plan), node->state, whole->eflags & ~EXEC_FLAG_SKIP_TRIGGERS);
 		SetUserIdAndSecContext(userid, security);
 	}
 	MemoryContextSwitchTo(old);
@@ -329,8 +331,10 @@ make_printable(Plan *plan)
 		scan->custom_scan_tlist = list_nth(scan->custom_private, WHOLE_PRIVATE_SHOWN);
 	else if (IsA(plan, SubqueryScan))
 		make_printable(((SubqueryScan *) plan)->subplan);
-	else if (IsA(plan, Append) || IsA(plan, MergeAppend))
-		make_printable(linitial(IsA(plan, Append) ? ((Append *) plan)->appendplans : ((MergeAppend *) plan)->mergeplans));
+	else if (IsA(plan, Append))
+		make_printable(linitial(((Append *) plan)->appendplans));
+	else if (IsA(plan, MergeAppend))
+		make_printable(linitial(((MergeAppend *) plan)->mergeplans));
 	make_printable(outerPlan(plan));
 	make_printable(innerPlan(plan));
 }
