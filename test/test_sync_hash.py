@@ -89,3 +89,8 @@ def test_a_row_that_only_seems_to_differ_is_left_alone(db):
     assert len({db.value(f"SELECT sum(tidb_fdw_hash(v)) FROM {t}") for t in ("src", "dst")}) == 2
     assert copy.sync() == Counts()
     copy.assert_equal()
+
+
+def test_no_setting_hides_a_digit(db):
+    db.sql("SET extra_float_digits = -5")
+    assert db.value("SELECT tidb_fdw_hash('{1.001}'::real[]) <> tidb_fdw_hash('{1.002}'::real[])")

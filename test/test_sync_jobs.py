@@ -102,7 +102,7 @@ def test_in_a_transaction_block(copy, db):
     db.sql("ROLLBACK; BEGIN")
     assert copy.sync(atomic=True, range_rows=10) == Counts(inserted=30)
     assert copy.sync(atomic=True) == Counts()
-    assert db.value("SHOW tidb_fdw.commit_rows") == "5"
+    assert (db.value("SHOW tidb_fdw.commit_rows"), db.value("SHOW jit")) == ("5", "on")
     db.sql("ROLLBACK")
     assert copy.rows("dst") == [] and last_job(db.local) is None
 

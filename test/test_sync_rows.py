@@ -46,6 +46,13 @@ def test_a_clash_that_stays(copy, db, atomic):
     assert [sqlstate for _, sqlstate in rejects(db)] == ["23505"]
 
 
+def test_a_refusal_in_a_range_of_many_commits(copy, db):
+    copy.create("id VARCHAR(9) PRIMARY KEY, v INT", "id VARCHAR(9) PRIMARY KEY, v SMALLINT", 400,
+                "n, CASE n WHEN 390 THEN 99999 END")
+    assert copy.sync(range_rows=5, max_errors=1) == Counts(inserted=399, rejected=1)
+    assert copy.verify() == [({"id": "390"}, "missing")]
+
+
 @pytest.mark.parametrize("value", ["31 - v", "v + 1"], ids=["swapped", "shifted"])
 def test_unique_values_that_move(copy, db, value):
     copy.create(target=UNIQUE, rows=30, values="n, n")
@@ -104,10 +111,10 @@ def test_micro_batches(copy, db):
 def test_a_micro_batch_reads_only_new_rows(copy, db, relay):
     copy.create("id INT PRIMARY KEY, v TEXT", rows=5000, values="n, md5(n::text)")
     copy.sync(watermark="id")
-    db.sql(f"INSERT INTO src {series(10, '5000 + n, n')}; ANALYZE src, dst")
-    before = relay.bytes_down
-    assert copy.sync(watermark="id") == Counts(inserted=10)
-    assert relay.bytes_down - before < 10000
+    db.sql(f"INSERT INTO src {series(100, '5000 + n, n')}")
+    size, trips = relay.bytes_down, relay.round_trips
+    assert copy.sync(watermark="id") == Counts(inserted=100)
+    assert relay.bytes_down - size < 20000 and relay.round_trips - trips < 50
 
 
 def test_a_late_row_with_a_time(copy, db):

@@ -113,13 +113,18 @@ class Arena:
                 quiet.set()
             writer.result()
 
-    def attempt(self, statement, kill, delay):
-        """Start a job, and kill it after the delay. Return whether that has ended it."""
+    def attempt(self, statement, kill, ranges, delay):
+        """Start a job, and kill it so long after so many ranges. Return whether that ended it."""
+        def is_due():
+            job = last_job(killer)
+            if job == before:
+                return outcome.done() and outcome.result()
+            return job.ranges >= ranges or job.state != "running"
+
         with self.connect() as client, self.connect() as killer, ThreadPoolExecutor() as pool:
             before, pid = last_job(killer), client.info.backend_pid
             outcome = pool.submit(client.execute, statement)
-            wait_until(lambda: last_job(killer) != before or outcome.done() and outcome.result(),
-                       "the job to start", 60)
+            wait_until(is_due, "the job to get on", 120)
             time.sleep(delay)
             job = last_job(killer)
             if kill == "cancel":
@@ -143,7 +148,7 @@ class Arena:
 @pytest.mark.parametrize("to_remote", [False, True], ids=["from_remote", "to_remote"])
 def test_killed_jobs(db_on, fragile, to_remote):
     arena = Arena(db_on(fragile[0]), to_remote, fragile[1])
-    ended, pace = Counter(), 0.3
+    ended = Counter()
     for run in range(RUNS // 2):
         rng = random.Random(f"{SEED} {to_remote} {run}")
         shape, kill = rng.choice(list(SHAPES)), KILLS[run % len(KILLS)]
@@ -154,22 +159,21 @@ def test_killed_jobs(db_on, fragile, to_remote):
             arena.on_table(target, f"DELETE FROM {target}")
 
         # A job that ends before its kill does not count, so the next is killed sooner.
-        arguments, limit = {"range_rows": rng.choice([20, 60, 200])}, pace
+        arguments = {"range_rows": rng.choice([10, 20, 60])}
+        ranges, delay = rng.randrange(6), rng.uniform(0, 0.05)
         while True:
             for _ in range(3):
                 arena.change(rng, shape, ROWS // 5)
             statement = call(source, target, **arguments, background=rng.random() < 0.5,
-                             atomic=rng.random() < 0.2, recheck=rng.random() < 0.3)
+                             atomic=ranges == 0 and rng.random() < 0.3, recheck=rng.random() < 0.3)
             with arena.changing(random.Random(rng.random()), shape):
-                if arena.attempt(statement, kill, rng.uniform(0, limit)):
+                if arena.attempt(statement, kill, ranges, delay):
                     break
-            limit /= 2
+            ranges, delay = ranges // 2, delay / 2
 
         with arena.connect() as session:
             job = last_job(session)
             ended[kill, "after a commit" if job.ranges else "before any"] += 1
-            started = time.monotonic()
             session.execute(call(source, target, **arguments))
-            pace = min(time.monotonic() - started, 2)
         assert arena.rows(target) == arena.rows(source), f"run {run}: {kill} of {statement}"
     print(sorted(ended.items()))

@@ -73,12 +73,18 @@ finish_writes(Run *run, int64 rows)
 		monitor_count_rows(run->monitor, rows, 0);
 }
 
+static bool
+needs_chunks(const Run *run, const Range *range)
+{
+	return run->pair->is_foreign[TARGET] && !run->job->atomic && range->rows[SOURCE] > 2 * (int64) run->job->range_rows;
+}
+
 static void
 insert_range(Run *run, void *arg)
 {
 	const Range *range = arg;
-	bool		in_chunks = range->rows[SOURCE] > 2 * (int64) run->job->range_rows && !run->job->atomic;
-	uint64		rows = run_write(insert_sql(run->pair, range->conditions[SOURCE]), NULL, in_chunks ? run->job->range_rows : 0);
+	uint64		rows = run_write(insert_sql(run->pair, range->conditions[SOURCE]), NULL,
+								 needs_chunks(run, range) ? run->job->range_rows : 0);
 
 	run->counters.inserted += rows;
 	finish_writes(run, rows);
@@ -95,6 +101,11 @@ copy_range(Run *run, const Range *range)
 	error = try_in_step(insert_range, run, unconstify(Range *, range));
 	if (error && !is_refusal(error))
 		ReThrowError(error);
+
+	/* The chunks before the refusal stay. */
+	if (error && needs_chunks(run, range))
+		run->counters.inserted += pg_strtoint64(query_text(psprintf("SELECT count(*) FROM %s WHERE %s", from_sql(run->pair, TARGET),
+																	range->conditions[TARGET]), NULL, false));
 	return !error;
 }
 

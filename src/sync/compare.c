@@ -1,11 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * compare.c
- *	  Finding the rows that differ, while moving as little as possible.
+ *	  Finding the ranges that differ, while moving as little as possible.
  *
- * Each side is cut into cells, and gives a count and a sum of row hashes for each.  In
- * the cells that differ, each side then gives a hash for each key.  All of that is
- * pushed, so a foreign side sends only the results.
+ * Each side is cut into cells, and gives a count and a sum of row hashes for each.
+ * That is pushed, so a foreign side sends only the results.
  *
  * A cell is a span of the key's first integer or time column.  Text has no order that
  * both sides' indexes share, so other keys are put in cells by their hash.
@@ -15,11 +14,9 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
 #include "private.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #define CELLS 4096
@@ -29,8 +26,6 @@
 
 /* Each range of hashed cells takes a full scan, so there must be few. */
 #define MAX_HASHED_RANGES 8
-
-#define CHANGES_PER_BATCH 10000
 
 typedef struct Comparison
 {
@@ -53,7 +48,7 @@ typedef struct Cell
 
 static void cut_range(Comparison *comparison, const Range *range, int position);
 
-pg_noreturn static void
+void
 raise_null_key(const Pair *pair, Side side)
 {
 	ereport(ERROR,
@@ -365,124 +360,4 @@ differing_ranges(const Pair *pair, int range_rows, bool read_only)
 
 	cut_range(&comparison, &(Range) {{"true", "true"}}, 0);
 	return comparison.ranges;
-}
-
-/* Each key of the side that meets the condition, with its rows' count and hash */
-static char *
-digest_sql(const Pair *pair, Side side, const char *condition)
-{
-	return psprintf("SELECT %s, count(*) AS n, sum(%s) AS sum FROM %s WHERE %s GROUP BY %s", key_values_sql(pair, side),
-					hash_sql(pair, side, pair->columns), from_sql(pair, side), condition, key_list_sql(pair, "#", ", "));
-}
-
-/* The store outlasts commits. */
-static void
-store_differences(Changes *changes, const char *with, const char *source, const char *target, bool read_only)
-{
-	const Pair *pair = changes->pair;
-	int			nkeys = list_length(pair->key);
-	TupleDesc	desc = CreateTemplateTupleDesc(nkeys + NSIDES);
-	MemoryContext context = CurrentMemoryContext;
-	SPIExecuteOptions options = {.read_only = read_only,.dest = CreateTuplestoreDestReceiver()};
-	StringInfoData sql;
-	ListCell   *cell;
-
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "%s SELECT ", with);
-	foreach(cell, pair->key)
-	{
-		Oid			type = ((Column *) lfirst(cell))->value_type;
-		int			number = foreach_current_index(cell) + 1;
-
-		appendStringInfo(&sql, "k%d::%s, ", number, format_type_with_typemod(type, -1));
-		TupleDescInitEntry(desc, number, NULL, type, -1, 0);
-	}
-	TupleDescInitEntry(desc, nkeys + 1, NULL, INT8OID, -1, 0);
-	TupleDescInitEntry(desc, nkeys + 2, NULL, INT8OID, -1, 0);
-	appendStringInfo(&sql, "coalesce(s.n, 0), coalesce(t.n, 0) FROM (%s) s FULL JOIN (%s) t USING (%s)"
-					 " WHERE s.sum IS DISTINCT FROM t.sum OR s.n > 1 OR t.n > 1",
-					 source, target, key_list_sql(pair, "k#", ", "));
-
-	changes->store = tuplestore_begin_heap(false, true, work_mem);
-	changes->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	SetTuplestoreDestReceiverParams(options.dest, changes->store, context, true, NULL, NULL);
-	SPI_freetuptable(SPI_tuptable);
-	if (SPI_execute_extended(sql.data, &options) < 0)
-		elog(ERROR, "could not run \"%s\"", sql.data);
-	MemoryContextSwitchTo(context);
-}
-
-void
-find_changes(Changes *changes, const Range *range, bool read_only)
-{
-	store_differences(changes, "", digest_sql(changes->pair, SOURCE, range->conditions[SOURCE]),
-					  digest_sql(changes->pair, TARGET, range->conditions[TARGET]), read_only);
-}
-
-/* The same for the source's rows that meet the condition, which are looked up in the target */
-void
-find_new_rows(Changes *changes, const char *condition)
-{
-	const Pair *pair = changes->pair;
-
-	store_differences(changes, psprintf("WITH new AS MATERIALIZED (%s)", digest_sql(pair, SOURCE, condition)), "TABLE new",
-					  digest_sql(pair, TARGET, psprintf("EXISTS (SELECT FROM (SELECT %s FROM new) k WHERE %s)",
-														plain_keys_sql(pair), key_match_sql(pair, TARGET, "k"))),
-					  false);
-}
-
-pg_noreturn static void
-raise_doubled_key(const Pair *pair, Change *change)
-{
-	Keys		key = keys_of(pair, list_make1(change), ~0);
-	uint64		count = run_sql(psprintf("SELECT %s FROM %s, %s WHERE %s LIMIT 2", key_json_sql(pair, NULL),
-										 from_sql(pair, SOURCE), keys_from_sql(pair), key_match_sql(pair, SOURCE, "k")),
-								&key, true);
-
-	ereport(ERROR,
-			errcode(ERRCODE_UNIQUE_VIOLATION),
-			errmsg("two rows of %s have the same key in %s", pair->names[SOURCE], pair->names[TARGET]),
-			count == 2 ? errdetail("Their keys are %s and %s.", result_text(0, 1), result_text(1, 1)) : 0);
-}
-
-/* The next batch of Changes, or NIL */
-List *
-next_changes(Changes *changes)
-{
-	TupleTableSlot *slot = changes->slot;
-	int			nkeys = list_length(changes->pair->key);
-	List	   *batch = NIL;
-
-	while (list_length(batch) < CHANGES_PER_BATCH && tuplestore_gettupleslot(changes->store, true, false, slot))
-	{
-		Change	   *change = palloc(offsetof(Change, key) + nkeys * sizeof(Datum));
-		int64		rows[NSIDES];
-
-		slot_getallattrs(slot);
-		rows[SOURCE] = DatumGetInt64(slot->tts_values[nkeys]);
-		rows[TARGET] = DatumGetInt64(slot->tts_values[nkeys + 1]);
-		for (int i = 0; i < nkeys; i++)
-		{
-			Form_pg_attribute attribute = TupleDescAttr(slot->tts_tupleDescriptor, i);
-
-			if (slot->tts_isnull[i])
-				raise_null_key(changes->pair, rows[SOURCE] > 0 ? SOURCE : TARGET);
-			change->key[i] = datumCopy(slot->tts_values[i], attribute->attbyval, attribute->attlen);
-		}
-		change->difference = rows[SOURCE] == 0 ? EXTRA : rows[TARGET] == 0 ? MISSING :
-			rows[TARGET] > 1 ? DOUBLED : DIFFERENT;
-		if (rows[SOURCE] > 1)
-			raise_doubled_key(changes->pair, change);
-		batch = lappend(batch, change);
-		ExecClearTuple(slot);
-	}
-	return batch;
-}
-
-void
-forget_changes(Changes *changes)
-{
-	if (changes->store)
-		tuplestore_end(changes->store);
-	changes->store = NULL;
 }

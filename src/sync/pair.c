@@ -124,6 +124,7 @@ make_column(Form_pg_attribute source, Form_pg_attribute target, bool trims)
 
 	column->name = pstrdup(NameStr(target->attname));
 	column->attnum = target->attnum;
+	column->is_identity = target->attidentity == ATTRIBUTE_IDENTITY_ALWAYS;
 	column->sql[SOURCE] = psprintf("s.%s", quote_identifier(NameStr(source->attname)));
 	column->sql[TARGET] = psprintf("t.%s", quote_identifier(column->name));
 	column->types[SOURCE] = getBaseTypeAndTypmod(source->atttypid, &typmods[SOURCE]);

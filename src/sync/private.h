@@ -42,6 +42,7 @@ typedef struct Column
 	Oid			types[NSIDES];	/* below any domain */
 	char	   *value[NSIDES];	/* the value that it has, or would have, in the target */
 	Oid			value_type;		/* that can hold either */
+	bool		is_identity;	/* that no UPDATE can set? */
 	bool		is_converted;	/* does the source's value differ from its column? */
 	bool		ignores_case[NSIDES];	/* or anything else: may "=" hold for different text? */
 	bool		has_variants;	/* may equal values hash differently, as 1.0 and 1.00 do? */
@@ -158,7 +159,6 @@ extern char *key_hash_sql(const Pair *pair, Side side);
 extern char *from_sql(const Pair *pair, Side side);
 extern char *key_list_sql(const Pair *pair, const char *text, const char *separator);
 extern char *key_values_sql(const Pair *pair, Side side);
-extern char *plain_keys_sql(const Pair *pair);
 extern char *key_match_sql(const Pair *pair, Side side, const char *alias);
 extern char *key_clash_sql(const Pair *pair, Side side, const char *alias);
 extern char *keys_from_sql(const Pair *pair);
@@ -178,6 +178,9 @@ extern ErrorData *try_in_step(void (*action) (Run *run, void *arg), Run *run, vo
 
 /* compare.c */
 extern List *differing_ranges(const Pair *pair, int range_rows, bool read_only);
+pg_noreturn extern void raise_null_key(const Pair *pair, Side side);
+
+/* changes.c */
 extern void find_changes(Changes *changes, const Range *range, bool read_only);
 extern void find_new_rows(Changes *changes, const char *condition);
 extern List *next_changes(Changes *changes);

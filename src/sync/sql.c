@@ -95,20 +95,6 @@ key_values_sql(const Pair *pair, Side side)
 	return sql.data;
 }
 
-/* Those outputs again, with a collation that gives way to a column's own */
-char *
-plain_keys_sql(const Pair *pair)
-{
-	StringInfoData sql;
-	ListCell   *cell;
-
-	initStringInfo(&sql);
-	foreach(cell, pair->key)
-		appendStringInfo(&sql, "%sk%d%s", sql.len > 0 ? ", " : "", foreach_current_index(cell) + 1,
-						 type_is_collatable(((Column *) lfirst(cell))->value_type) ? " COLLATE \"default\"" : "");
-	return sql.data;
-}
-
 /* Does the side hold its row's key equal to that in alias.k1 and so on?  An index can serve this. */
 char *
 key_clash_sql(const Pair *pair, Side side, const char *alias)

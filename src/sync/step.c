@@ -54,6 +54,9 @@ open_step(Run *run)
 	run->level = GetCurrentTransactionNestLevel();
 	run->owner = CurrentResourceOwner;
 	BeginInternalSubTransaction(NULL);
+
+	/* Until the step ends.  Estimates that grow with the table would have small queries compiled. */
+	set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	MemoryContextSwitchTo(context);
 }
 

@@ -22,6 +22,8 @@
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
+#include "utils/float.h"
+#include "utils/guc.h"
 #include "utils/json.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
@@ -77,6 +79,22 @@ append_float(StringInfo out, const char *shortest)
 		shortest = numeric_normalize(DatumGetNumeric(DirectFunctionCall3(numeric_in, CStringGetDatum(shortest),
 																		 InvalidOid, Int32GetDatum(-1))));
 	appendStringInfoString(out, strcmp(shortest, "-0") == 0 ? "0" : shortest);
+}
+
+/* With all of any float's digits */
+static char *
+output_text(FmgrInfo *output, Datum value)
+{
+	int			level;
+	char	   *text;
+
+	if (extra_float_digits > 0)
+		return OutputFunctionCall(output, value);
+	level = NewGUCNestLevel();
+	set_config_option("extra_float_digits", "1", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	text = OutputFunctionCall(output, value);
+	AtEOXact_GUC(true, level);
+	return text;
 }
 
 /* An array of reals, or one of pgvector's, as TiDB prints a VECTOR */
@@ -229,7 +247,7 @@ append_value(StringInfo out, Datum value, Oid type, bool is_vector, FmgrInfo *ou
 	else if (type == JSONBOID)
 		string = json_text(&(JsonbValue) {jbvBinary, {.binary = {0, &DatumGetJsonbP(value)->root}}});
 	else
-		string = is_vector ? vector_text(OutputFunctionCall(output, value)) : OutputFunctionCall(output, value);
+		string = is_vector ? vector_text(output_text(output, value)) : output_text(output, value);
 	append_text(out, string, strlen(string));
 }
 
