@@ -141,6 +141,9 @@ class Arena:
                 outcome.result()
         with self.connect() as session:
             job = last_job(session, wait=True)
+        # TiDB 8.5.3 can panic when a write is killed, which is one more crash.
+        if not self.db.server.is_ready():
+            self.break_remote()
         assert job.state != "running" and (job.sqlstate or "08").startswith(EXPECTED), job
         return job.state != "succeeded" and job.sqlstate != "23505"
 
