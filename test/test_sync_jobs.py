@@ -176,7 +176,8 @@ def test_a_table_that_takes_the_target_s_name_is_spared(pull, db):
     other = db.connect()
     db.sql(f"CREATE TABLE innocent ({PAIR})")
     with held_in_background(db):
-        other.pgconn.send_query(b"ALTER TABLE dst RENAME TO old; ALTER TABLE innocent RENAME TO dst")
+        other.pgconn.send_query(b"ALTER TABLE dst RENAME TO old;"
+                                b"ALTER TABLE innocent RENAME TO dst")
         wait_until(lambda: db.sql("SELECT FROM pg_locks WHERE NOT granted"
                                   f" AND pid = {other.info.backend_pid}"), "the rename to wait")
     assert last_job(db.local, wait=True).error == "public.dst was dropped or renamed during the run"
