@@ -159,7 +159,7 @@ def test_other_ways_to_write_a_join(db, statement):
     "SELECT f.id, l.id FROM item f LEFT JOIN wanted l USING (id)",
     "SELECT f.id, l.id FROM item f FULL JOIN wanted l USING (id)",
     "SELECT id FROM item f WHERE NOT EXISTS (SELECT FROM wanted l WHERE l.id = f.id)",
-    "SELECT f.id FROM item f JOIN wanted l ON md5(f.code) = md5(l.code)",
+    "SELECT f.id FROM item f JOIN wanted l ON initcap(f.code) = initcap(l.code)",
 ])
 def test_keys_are_not_sent_where_they_could_lose_rows(db, statement):
     check_answer(db, statement)
