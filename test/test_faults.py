@@ -3,7 +3,7 @@
 import random
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -215,10 +215,16 @@ def test_a_local_error_abandons_a_big_stream(scene):
 
 @pytest.mark.parametrize("statement", [SLOW, STREAM], ids=["waiting", "streaming"])
 def test_a_query_killed_remotely_is_an_error(scene, statement):
+    def kill():
+        """TiDB forgets a KILL that comes just as the statement starts."""
+        for number in scene.queries():
+            scene.db.remote_sql(f"KILL QUERY {number}")
+        return wait([outcome], timeout=2).done
+
     with scene.running(statement, scene.queries) as outcome:
-        scene.db.remote_sql(f"KILL QUERY {scene.queries()[0]}")
+        wait_until(kill, "the statement to end")
         with pytest.raises(errors.QueryCanceled, match="interrupted"):
-            outcome.result(10)
+            outcome.result()
 
 
 def test_a_connection_killed_in_mid_scan_is_an_error(scene):
