@@ -32,7 +32,7 @@
  * transaction that has written (pingcap/tidb#63956).  So there a statement is killed
  * only once it has run twice as long as any before it, within these bounds.
  */
-#define MIN_AGE_TO_KILL_MS 20
+#define MIN_AGE_TO_KILL_MS 150
 #define MAX_AGE_TO_KILL_MS 2000
 
 /*
