@@ -7,6 +7,8 @@ from itertools import product
 
 import pytest
 
+from harness.outcomes import fails
+
 from harness.database import fresh_database
 from harness.plans import Pushed, how_pushed
 from querygen.twins import EXPLAINING, Side
@@ -322,3 +324,30 @@ def test_case_guards_its_branches(db):
             "COALESCE(x, x * 1e100) > 0")
         for statement in ("SELECT id FROM t WHERE {} ORDER BY id",
                           "BEGIN; DELETE FROM t WHERE {}; SELECT id FROM t ORDER BY id")))
+
+
+@pytest.mark.tidb_only
+def test_an_inner_join_stays_above_an_outer_one(db):
+    db.create_table("a", "id INT PRIMARY KEY, k INT, KEY (k)", [(n, n % 9) for n in range(40)])
+    db.create_table("b", "id INT PRIMARY KEY, k INT, KEY (k)", [(n, n % 7) for n in range(20)])
+    db.create_table("c", "id INT PRIMARY KEY, at DATETIME", [(1, "2024-01-01"), (2, None)])
+    db.remote_sql("ANALYZE TABLE a, b, c")
+    assert db.value("SELECT count(*) FROM c JOIN"
+                    " (SELECT b.id, count(*) OVER () FROM a LEFT JOIN b USING (k)) s"
+                    " ON extract(epoch FROM c.at)::bigint = s.id") == 0
+
+
+@pytest.mark.tidb_only
+def test_deeply_nested_time_zones_stay_local(db):
+    db.create_table("t", "at TIMESTAMP NULL", [("2024-03-10 07:30:00",)])
+    db.sql("SET TimeZone = 'America/New_York'")
+    statement = f"SELECT count(*) FROM t GROUP BY {'(' * 4}at" + " + interval '1 day')" * 4
+    assert "nested too deeply" in db.explain(statement)
+    assert db.value(statement) == 1
+
+
+def test_a_constant_that_does_not_fit_needs_a_row(db):
+    db.create_table("t", "id INT, e ENUM('a')", [(1, "a")])
+    assert db.count("INSERT INTO t SELECT id, 'b' FROM t WHERE id > 1") == 0
+    with fails("22P02"):
+        db.sql("INSERT INTO t SELECT id, 'b' FROM t")

@@ -15,6 +15,28 @@
 /* Above this, a value may make its row too large, which a batch blames on a column. */
 #define MAX_LITERAL_BYTES (1024 * 1024)
 
+/* NULL if the value does not fit.  That is an error only if there is a row to write. */
+static char *
+literal_if_it_fits(ColumnEncoder *encoder, Datum value)
+{
+	MemoryContext context = CurrentMemoryContext;
+	char	   *volatile literal = NULL;
+
+	PG_TRY();
+	{
+		literal = value_as_literal(encoder, value);
+	}
+	PG_CATCH();
+	{
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(context);
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	return literal;
+}
+
 static char *
 operand_literal(Deparser *deparser, Expr *operand, const TidbTable *table,
 				Form_pg_attribute attribute, const RemoteColumn *column)
@@ -31,8 +53,8 @@ operand_literal(Deparser *deparser, Expr *operand, const TidbTable *table,
 		return column->field.not_null && column->field.type == REMOTE_TIMESTAMP ? NULL : "NULL";
 
 	column_encoder_init(&encoder, table, attribute, column);
-	literal = value_as_literal(&encoder, value->constvalue);
-	return strlen(literal) <= MAX_LITERAL_BYTES ? literal : NULL;
+	literal = (deparser->statement ? literal_if_it_fits : value_as_literal) (&encoder, value->constvalue);
+	return literal && strlen(literal) <= MAX_LITERAL_BYTES ? literal : NULL;
 }
 
 /* Strip the cast that fits a value to its column's range, length or precision. */

@@ -19,6 +19,9 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+/* TiDB takes seconds to plan more, as a few conversions of time zones can make. */
+#define MAX_CALL_BYTES 100000
+
 static bool
 varies_by_row(Node *node, void *arg)
 {
@@ -344,6 +347,9 @@ write_expr(Deparser *deparser, Expr *expr, bool in_filter)
 	/* SQL that repeats its arguments grows exponentially with their nesting. */
 	if (term && strlen(term->sql) > MAX_SQL_BYTES)
 		return refuse(deparser, "SQL of more than 8 MB");
+	if (term && term->kind != KIND_BOOLEAN && (IsA(expr, FuncExpr) || IsA(expr, OpExpr)) &&
+		strlen(term->sql) > MAX_CALL_BYTES)
+		return refuse(deparser, "functions nested too deeply");
 	if (term)
 		deparser->obstacle = NULL;
 	else if (!deparser->obstacle)

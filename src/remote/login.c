@@ -52,12 +52,13 @@ extern int	ma_pvio_register_callback(my_bool add,
 /*
  * Only pessimistic transactions obey READ-COMMITTED.  Duplicates must be found
  * by the statement and not by COMMIT, and nothing may be retried behind our back.
+ * Reordering can move an inner join into the nullable side of an outer one.
  */
 #define TIDB_SETTINGS \
 	", sql_mode = '" SQL_MODE "', max_execution_time = 0," \
 	" transaction_isolation = 'READ-COMMITTED'," \
 	" tidb_ignore_prepared_cache_close_stmt = OFF, tidb_mem_quota_apply_cache = 0," \
-	" windowing_use_high_precision = ON," \
+	" windowing_use_high_precision = ON, tidb_enable_outer_join_reorder = OFF," \
 	" tidb_constraint_check_in_place = ON," \
 	" tidb_constraint_check_in_place_pessimistic = ON, tidb_retry_limit = 0," \
 	" allow_auto_random_explicit_insert = ON"

@@ -350,6 +350,8 @@ begin_whole(CustomScanState *node, EState *estate, int eflags)
 
 	make_printable(&plan->scan.plan);
 	collect_tables(list_nth(plan->custom_private, WHOLE_PRIVATE_QUERY), &relids);
+	if (relids == NIL)
+		elog(ERROR, "remote query has no table");
 	whole->plan = plan->custom_private;
 	whole->eflags = eflags;
 	whole->opener = GetUserId();
