@@ -390,6 +390,7 @@ def replay_splits(db, relay, rows):
              (r"SELECT CONNECTION_ID\(\).*", "SELECT CONNECTION_ID(), 1, VERSION()"),
              (r"SET NAMES .*", "SET NAMES utf8mb4"),
              (r"TABLESAMPLE REGIONS\(\)", "REFUSED BY THE RELAY"),
+             (r"LOW_PRIORITY ", ""),
              (r"TABLESPLIT\(.*?\)", "WHERE FALSE")]
 
     def rewrite(payload):

@@ -194,8 +194,13 @@ cte_root(PlannerInfo *root, const RangeTblEntry *entry, int *uses)
 		CommonTableExpr *cte = lfirst(cell);
 
 		*uses = cte->cterefcount;
-		if (strcmp(cte->ctename, entry->ctename) == 0)
-			return subplan_root(root, list_nth_int(root->cte_plan_ids, foreach_current_index(cell)));
+		if (strcmp(cte->ctename, entry->ctename) != 0)
+			continue;
+
+		/* A subquery may run many times, and the user has asked for one reading. */
+		if (entry->ctelevelsup > 0 && cte->ctematerialized == CTEMaterializeAlways)
+			return NULL;
+		return subplan_root(root, list_nth_int(root->cte_plan_ids, foreach_current_index(cell)));
 	}
 	return NULL;
 }

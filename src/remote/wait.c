@@ -24,8 +24,13 @@
 /* The least time that a server gets to obey a KILL, or to answer after one */
 #define MIN_PATIENCE_MS 80
 
-/* Finding a query and stopping it may take as long as this many logins. */
+/*
+ * The query itself may be what makes the server slow, and a KILL that is given up
+ * leaves it running.  So a server that lets us log in gets much longer for the rest.
+ */
 #define KILL_LOGINS 6
+#define MIN_KILL_LOGIN_MS 160
+#define KILL_MS 1000
 
 /*
  * TiDB 8.5.3 can crash if a KILL arrives just after a statement has ended, in a
@@ -97,11 +102,15 @@ conn_kill_query(RemoteConn *conn)
 	conn->kill_at = conn->give_up_at = 0;
 
 	deadline = killer.give_up_at =
-		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), Max(MIN_PATIENCE_MS, KILL_LOGINS * conn->login_ms));
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), Max(MIN_KILL_LOGIN_MS, KILL_LOGINS * conn->login_ms));
 
 	HOLD_INTERRUPTS();
-	answered = conn_login(&killer) && ((conn->transaction && !conn->stream && has_answer(conn)) ||
-									   conn_stop_other(&killer, conn));
+	answered = conn_login(&killer);
+	if (answered && !(conn->transaction && !conn->stream && has_answer(conn)))
+	{
+		deadline = killer.give_up_at = TimestampTzPlusMilliseconds(deadline, KILL_MS);
+		answered = conn_stop_other(&killer, conn);
+	}
 	conn_close(&killer);
 	RESUME_INTERRUPTS();
 
