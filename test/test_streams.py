@@ -118,6 +118,9 @@ def test_a_parallel_plan_that_gets_no_workers_streams(db):
 def test_a_server_that_refuses_more_leaves_fewer(db, relay, parallel, limit):
     create_items(db)
     (prefer_parallel if parallel else prefer_streams)(db)
+    # A connection that has just been closed would count until the relay notices.
+    db.sql("SELECT tidb_fdw_disconnect('tidb')")
+    wait_until(lambda: relay.open_connections == 0, "the import's connection to close")
     relay.limit = limit
     assert sorted(db.sql(ALL)) == ITEMS
     assert db.value("SELECT count(*) FROM items a JOIN items b ON a.id = b.id"

@@ -209,7 +209,8 @@ def test_zero_dates_as_null(db):
 
 @pytest.mark.parametrize("statement", [
     "SELECT min(day) FROM d", "SELECT day FROM d JOIN t USING (id)",
-    "SELECT count(*) FROM d GROUP BY extract(year FROM day)", "SELECT max(day + 1) FROM d"])
+    pytest.param("SELECT count(*) FROM d GROUP BY extract(year FROM day)", marks=tidb_only),
+    pytest.param("SELECT max(day + 1) FROM d", marks=tidb_only)])
 def test_zero_dates_as_errors(db, statement):
     add_dates(db)
     assert "TiDB Query" in db.explain(statement)

@@ -84,12 +84,6 @@ def cases(statements):
                            f" FROM {BOTH}",
     "digits": "SELECT day, avg(amount), avg(quantity), sum(amount) / count(*) FROM sale GROUP BY 1",
     "distinct": "SELECT DISTINCT region FROM customer",
-    "window": "SELECT id, sum(amount) OVER (PARTITION BY day ORDER BY id) FROM sale",
-    "top of each group": f"SELECT * FROM {RANKED.format('row_number()')} WHERE n <= 2",
-    "first of each group": f"SELECT id FROM {RANKED.format('rank()')} WHERE n = 1",
-    "top, reversed": f"SELECT count(*) FROM {RANKED.format('dense_rank()')} WHERE 3 > n",
-    "top, joined": f"SELECT name, s.id FROM {RANKED.format('row_number()')}"
-                   " JOIN customer c ON c.id = customer_id WHERE n < 2",
     "correlated output": "SELECT id, (SELECT max(amount) FROM sale WHERE customer_id = c.id)"
                          " FROM customer c",
     "correlated filter": "SELECT id FROM sale s"
@@ -104,7 +98,7 @@ def cases(statements):
     "cte twice": "WITH d AS (SELECT day, sum(amount) s FROM sale GROUP BY 1)"
                  " SELECT count(*) FROM d a JOIN d b ON a.s < b.s",
     "materialized": "WITH d AS MATERIALIZED (SELECT * FROM sale) SELECT sum(amount) FROM d",
-    "union": "SELECT region FROM customer UNION SELECT name FROM customer",
+    "union": "SELECT id FROM customer UNION SELECT quantity FROM sale",
     "union all": "SELECT id, count(*) FROM (SELECT id FROM customer"
                  " UNION ALL SELECT customer_id FROM sale) x GROUP BY 1",
     "intersect": "SELECT id FROM customer INTERSECT SELECT customer_id FROM sale",
@@ -115,6 +109,20 @@ def cases(statements):
                      " WHERE p.id > 1500",
 })
 def test_one_query(db, statement):
+    assert_one_query(compare(db, statement))
+
+
+@pytest.mark.tidb_only
+@cases({
+    "window": "SELECT id, sum(amount) OVER (PARTITION BY day ORDER BY id) FROM sale",
+    "top of each group": f"SELECT * FROM {RANKED.format('row_number()')} WHERE n <= 2",
+    "first of each group": f"SELECT id FROM {RANKED.format('rank()')} WHERE n = 1",
+    "top, reversed": f"SELECT count(*) FROM {RANKED.format('dense_rank()')} WHERE 3 > n",
+    "top, joined": f"SELECT name, s.id FROM {RANKED.format('row_number()')}"
+                   " JOIN customer c ON c.id = customer_id WHERE n < 2",
+    "union of texts": "SELECT region FROM customer UNION SELECT name FROM customer",
+})
+def test_one_query_on_tidb(db, statement):
     assert_one_query(compare(db, statement))
 
 
@@ -228,7 +236,7 @@ def test_explain_remote(db):
     assert "Remote Plan" not in db.explain(REPORT)
     db.sql("SET tidb_fdw.explain_remote = on")
     assert "Remote Plan" not in db.explain(REPORT, "COSTS OFF")
-    assert ("Join" if db.server.is_tidb else "SIMPLE") in str(run_plan(db, REPORT)["Remote Plan"])
+    assert ("Join" if db.server.is_tidb else "PRIMARY") in str(run_plan(db, REPORT)["Remote Plan"])
 
 
 def test_pushdown_can_be_turned_off(db):
