@@ -180,13 +180,14 @@ def test_a_connection_lost_within_a_chunk(db, relay):
     chunked(db, 1000, columns="id INT, v INT")
     with paused(db, f"INSERT INTO t {series(5000)} WHERE n <> 2500 OR {PAUSE}") as outcome:
         relay.cut()
+    stored = db.stored()  # only once, since a COMMIT that is in doubt may still be at work
+    assert stored == pairs(len(stored))
     if error := outcome.exception():
         assert error.sqlstate.startswith("08")
-        stay = len(db.stored())
-        assert error.sqlstate == "08007" or stay in numbers(error.diag.message_detail)
+        in_doubt = 1000 if error.sqlstate == "08007" else 0
+        assert {len(stored), len(stored) - in_doubt} & {*numbers(error.diag.message_detail)}
     else:
-        stay = 5000
-    assert db.stored() == pairs(stay)
+        assert len(stored) == 5000
 
 
 @pytest.mark.parametrize("columns", [PAIR, "id INT NOT NULL UNIQUE, v INT",
