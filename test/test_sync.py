@@ -1,6 +1,5 @@
 """tidb_fdw_sync and tidb_fdw_verify find what differs, whatever the key, and move only that."""
 
-import psycopg
 import pytest
 
 from harness.copies import Copy, Counts, call, last_job
@@ -224,12 +223,7 @@ def test_keys_that_change_their_case(caseless, db):
     db.sql("INSERT INTO src " + series(40, "'k' || n, n"))
     copy.sync()
     db.sql("UPDATE src SET k = upper(k)")
-    try:
-        assert copy.sync(range_rows=10) == Counts(inserted=40, deleted=40)
-    except psycopg.errors.FdwError as error:
-        if "pessimistic lock not found" not in str(error):
-            raise
-        pytest.xfail("known fault, cause unknown: TiDB sometimes aborts this transaction")
+    assert copy.sync(range_rows=10) == Counts(inserted=40, deleted=40)
     copy.assert_equal()
 
 

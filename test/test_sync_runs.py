@@ -177,12 +177,6 @@ def test_killed_jobs(db_on, fragile, to_remote):
         with arena.connect() as session:
             job = last_job(session)
             ended[kill, "after a commit" if job.ranges else "before any"] += 1
-            try:
-                session.execute(call(source, target, **arguments))
-            except psycopg.errors.FdwError as error:
-                # A standalone TiDB can refuse one transaction after a crash in mid-COMMIT.
-                assert "pessimistic lock not found" in str(error)
-                ended[kill, "needed a second call"] += 1
-                session.execute(call(source, target, **arguments))
+            session.execute(call(source, target, **arguments))
         assert arena.rows(target) == arena.rows(source), f"run {run}: {kill} of {statement}"
     print(sorted(ended.items()))

@@ -101,6 +101,25 @@ def test_exception_blocks(db, size):
     assert db.stored() == pairs(7)
 
 
+def test_rows_of_a_refused_insert_can_be_written_at_once(db):
+    """TiDB unlocks their keys in the background, which is late only while it is busy."""
+    def write(first):
+        db.connect().execute(f"""
+            DO $$ BEGIN FOR n IN {first} .. {first + 149} LOOP
+                INSERT INTO t VALUES (n * 3, 0);
+                BEGIN
+                    INSERT INTO t VALUES (n * 3 + 1, 0), (n * 3 + 2, 0), ({first // 1000}, 0);
+                EXCEPTION WHEN unique_violation THEN
+                    INSERT INTO t VALUES (n * 3 + 1, 1), (n * 3 + 2, 1);
+                END;
+                COMMIT;
+            END LOOP; END $$""")
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, (1000, 2000, 3000)))
+    assert db.sql("SELECT count(*), sum(v) FROM t WHERE id > 3") == [(1350, 900)]
+
+
 def test_an_exception_inside_a_running_insert_spares_its_rows(db):
     """The outer statement's buffer may be sent while the inner block is open."""
     db.create_table("u", PAIR)

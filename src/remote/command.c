@@ -134,6 +134,21 @@ receive_reply(RemoteConn *conn)
 	return ok;
 }
 
+/*
+ * TiDB frees a failed statement's locks in the background, and with them any that bear
+ * the same timestamp.  An INSERT under READ COMMITTED keeps the last timestamp, so it
+ * could lose its own locks, and COMMIT would fail.  A locking read takes a new one.
+ */
+static bool
+send_write(RemoteConn *conn, void *command)
+{
+	if (conn->transaction->has_failure && conn->session->dialect.is_tidb &&
+		!conn_query(conn, "SELECT 1 FOR UPDATE", NULL))
+		return false;
+	conn->transaction->has_failure = false;
+	return !deferred_interrupt && send_command(conn, command);
+}
+
 /* Send a statement, and the file if it is LOAD DATA.  remote_wait() must follow. */
 void
 remote_send(RemoteTransaction *transaction, const char *sql, const StringInfoData *file)
@@ -142,7 +157,7 @@ remote_send(RemoteTransaction *transaction, const char *sql, const StringInfoDat
 	Command		command = {text, file};
 	RemoteError error;
 
-	if (!pool_run(transaction->session, (Route) {transaction}, send_command, &command, &error))
+	if (!pool_run(transaction->session, (Route) {transaction}, send_write, &command, &error))
 		remote_raise(transaction->session, &error, NULL);
 	pfree(text);
 	raise_deferred_interrupt();

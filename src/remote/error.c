@@ -162,6 +162,8 @@ conn_fail(RemoteConn *conn, MYSQL_STMT *stmt)
 	strlcpy(conn->error.message,
 			from_stmt ? mysql_stmt_error(stmt) : mysql_error(conn->mysql),
 			sizeof(conn->error.message));
+	if (conn->transaction)
+		conn->transaction->has_failure = true;
 	if (error_is_disconnect(&conn->error))
 		conn_close(conn);
 	return false;

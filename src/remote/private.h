@@ -159,6 +159,7 @@ struct RemoteTransaction
 	int			level;			/* whose abort ends it; 0 if a snapshot does */
 	int			command_level;	/* that sent the command in flight, else 0 */
 	long		longest_ms;		/* that any of its statements has taken */
+	bool		has_failure;	/* of a statement, since its last write */
 
 	/* If it is the session's own */
 	uint64		start_tso;		/* from REPEATABLE READ up */
