@@ -4,6 +4,9 @@ top := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 PG_CONFIG ?= pg_config
 MARIADB_CONFIG ?= mariadb_config
 
+# The control file alone states the version. PGXN wants three numbers.
+release = $(shell sed -n "s/^default_version = '\(.*\)'/\1.0/p" $(top)/tidb_fdw.control)
+
 # These goals install what they need, so they must work before PGXS exists.
 harness_goals = test demo bench lint
 
@@ -13,7 +16,7 @@ ifneq ($(filter $(harness_goals),$(MAKECMDGOALS)),)
 $(harness_goals):
 	@PG_CONFIG='$(PG_CONFIG)' MAKE='$(MAKE)' $(top)/test/run $@
 
-else
+else ifneq ($(MAKECMDGOALS),dist)
 
 EXTENSION = tidb_fdw
 MODULE_big = tidb_fdw
@@ -34,10 +37,25 @@ override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
+ifeq ($(wildcard $(includedir_server)/postgres.h),)
+$(error $(PG_CONFIG) leads to no server headers: install postgresql-server-dev-VERSION, or set PG_CONFIG)
+endif
+ifeq ($(shell command -v $(MARIADB_CONFIG)),)
+$(error $(MARIADB_CONFIG) is missing: install libmariadb-dev, or set MARIADB_CONFIG)
+endif
+
 $(OBJS): $(wildcard $(top)/include/*.h $(top)/src/*/*.h) | object_dirs
 
 .PHONY: object_dirs
 object_dirs:
 	@$(MKDIR_P) $(sort $(dir $(OBJS)))
 
+.PHONY: deb
+deb: all
+	@PG_CONFIG='$(PG_CONFIG)' MAKE='$(MAKE)' $(top)/packaging/make-deb $(release) $(MAJORVERSION)
+
 endif
+
+.PHONY: dist
+dist:
+	@$(top)/packaging/make-dist $(release)

@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,9 @@ SOURCES = ("Makefile", "*.control", "sql/tidb_fdw.sql", "sql/tidb_fdw--*.sql",
 
 # For headers that the packager's C library had, and this one lacks.
 FALLBACK_HEADERS = f"-idirafter{Path(__file__).with_name('fallback')}"
+
+# Puts the extension's files under a prefix, as DESTDIR does
+Installer = Callable[[Path], object]
 
 
 class Installation:
@@ -38,6 +41,7 @@ class Installation:
         own = self.settings["CC"]
         return os.environ.get("CC") or (own if shutil.which(own.split()[0]) else "gcc")
 
+    @cached_property
     def _cflags(self) -> str:
         """PostgreSQL's flags, less the warnings that another compiler does not know."""
         def is_known(flag: str) -> bool:
@@ -50,21 +54,27 @@ class Installation:
         return " ".join(flag for flag in self.settings["CFLAGS"].split()
                         if not flag.startswith("-W") or is_known(flag))
 
-    def make(self, name: str, *arguments: str, copt: str = "") -> str:
-        """Run make on a copy of the sources under build/, and return what it prints.
-
-        With VPATH instead of a copy, make would pick up the objects of an in-tree build.
-        """
+    def _variables(self, copt: str) -> list[str]:
         copt = copt or os.environ.get("COPT", sanitizers.FLAGS if sanitizers.ENABLED else "")
         variables = [f"PG_CONFIG={self.pg_config}", f"CC={self.compiler}", f"COPT={copt}"]
         if self.compiler != self.settings["CC"]:
-            variables.append(f"CFLAGS={self._cflags()} {FALLBACK_HEADERS} {copt}")
+            variables.append(f"CFLAGS={self._cflags} {FALLBACK_HEADERS} {copt}")
+        return variables
 
+    def make_in(self, folder: Path, *arguments: str, copt: str = "") -> str:
+        """Run make for this PostgreSQL, and return what it prints."""
+        return capture([os.environ.get("MAKE", "make"), "-s", f"-j{os.cpu_count()}",
+                        *self._variables(copt), *arguments], env={"MAKEFLAGS": ""}, cwd=folder)
+
+    def make(self, name: str, *arguments: str, copt: str = "") -> str:
+        """The same on a copy of the sources under build/.
+
+        With VPATH instead of a copy, make would pick up the objects of an in-tree build.
+        """
         folder = self.results / name
         with _locked(self.results / f"{name}.lock"):
-            self._copy_sources(folder, variables)
-            return capture([os.environ.get("MAKE", "make"), "-s", f"-j{os.cpu_count()}",
-                            *variables, *arguments], env={"MAKEFLAGS": ""}, cwd=folder)
+            self._copy_sources(folder, self._variables(copt))
+            return self.make_in(folder, *arguments, copt=copt)
 
     def _copy_sources(self, folder: Path, variables: list[str]) -> None:
         sources = sorted(path for pattern in SOURCES for path in ROOT.glob(pattern))
@@ -83,8 +93,9 @@ class Installation:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, copy)
 
-    def install_copy(self, prefix: Path) -> tuple[Path, dict[str, str]]:
-        """Copy the server under prefix and install the extension there.
+    def install_copy(self, prefix: Path,
+                     installer: Installer | None = None) -> tuple[Path, dict[str, str]]:
+        """Copy the server under prefix and install the extension there, by default this one.
 
         Returns the copy's bindir, and the settings that it needs to find its own files.
         """
@@ -96,7 +107,10 @@ class Installation:
         bindir.mkdir(parents=True, exist_ok=True)
         for program in ("initdb", "pg_config", "postgres"):
             shutil.copy(self.path("BINDIR") / program, bindir)
-        print(self.make("objects", "install", f"DESTDIR={prefix}"), end="")
+        if installer:
+            installer(prefix)
+        else:
+            print(self.make("objects", "install", f"DESTDIR={prefix}"), end="")
 
         # PostgreSQL finds its files relative to its executable, but conda-forge's build does not.
         if capture([bindir / "pg_config", "--sharedir"]).strip() != str(self.path("SHAREDIR")):

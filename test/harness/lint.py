@@ -9,7 +9,8 @@ from . import ROOT, HarnessError
 from .installation import FALLBACK_HEADERS, Installation
 from .process import Command, capture
 
-SHELL_SCRIPTS = ("test/run", "test/bin/remote", ".ci/run")
+SHELL_SCRIPTS = ("test/run", "test/bin/remote", ".ci/run", "packaging/make-deb",
+                 "packaging/make-dist")
 
 
 def run_lint() -> int:

@@ -12,7 +12,7 @@ import psycopg
 from psycopg import pq
 
 from . import sanitizers
-from .installation import Installation
+from .installation import Installation, Installer
 from .process import (LOOPBACK, START_TIMEOUT, capture, daemon, free_port, hand_over,
                       scratch_folder, unprivileged, wait_until)
 
@@ -49,14 +49,15 @@ class Postgres:
 
 
 @contextmanager
-def scratch_postgres(installation: Installation, settings: Mapping[str, str]) -> Iterator[Postgres]:
+def scratch_postgres(installation: Installation, settings: Mapping[str, str],
+                     installer: Installer | None = None) -> Iterator[Postgres]:
     """A new server with the extension installed. Its log is kept under build/."""
     # These would send libpq to some other server.
     for name in ("PGHOSTADDR", "PGSERVICE", "PGDATABASE", "PGSSLMODE"):
         os.environ.pop(name, None)
 
     with scratch_folder() as folder:
-        bindir, search_paths = installation.install_copy(folder / "install")
+        bindir, search_paths = installation.install_copy(folder / "install", installer)
         server, data, log = Postgres(free_port()), folder / "data", folder / "postgres.log"
         data.mkdir()
         hand_over(data)
