@@ -191,5 +191,6 @@ extern char *deparse_assignment(Deparser *deparser, Expr *value, Form_pg_attribu
 
 /* params.c */
 extern char *sql_with_literals(const char *sql, List *params);
+extern char *join_sql(List *pieces, const char *separator);
 
 #endif							/* TIDB_FDW_DEPARSE_H */

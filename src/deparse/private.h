@@ -334,6 +334,5 @@ extern void append_conflict_clause(StringInfo sql, const WriteShape *shape, cons
 extern const char *add_param(Deparser *deparser, RemoteParam *param);
 extern const char *inline_sql(const Term *term);
 extern RemoteQuery sql_with_placeholders(const char *sql, List *params);
-extern char *join_sql(List *pieces, const char *separator);
 
 #endif							/* TIDB_FDW_DEPARSE_PRIVATE_H */

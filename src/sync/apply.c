@@ -39,26 +39,10 @@ run_write(const char *sql, const Keys *keys, int commit_rows)
 }
 
 static char *
-column_list(const Pair *pair, bool of_source)
-{
-	StringInfoData sql;
-	ListCell   *cell;
-
-	initStringInfo(&sql);
-	foreach(cell, pair->columns)
-	{
-		Column	   *column = lfirst(cell);
-
-		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "", of_source ? column->sql[SOURCE] : quote_identifier(column->name));
-	}
-	return sql.data;
-}
-
-static char *
 insert_sql(const Pair *pair, const char *condition)
 {
 	return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s WHERE %s", pair->names[TARGET],
-					column_list(pair, false), column_list(pair, true), from_sql(pair, SOURCE), condition);
+					columns_sql(pair, TARGET), columns_sql(pair, SOURCE), from_sql(pair, SOURCE), condition);
 }
 
 /* Deferred constraints are checked now, so that a row can be blamed. */
@@ -109,43 +93,46 @@ copy_range(Run *run, const Range *range)
 	return !error;
 }
 
-/* Is the side's row one of the Keys?  The range lets the planner read that instead. */
+/* A condition that lets the planner read the range instead of looking up each key */
+static const char *
+range_sql(const Range *range, Side side)
+{
+	return range && range->has_index ? range->conditions[side] : "true";
+}
+
+/* Is the side's row one of the Keys? */
 static char *
 is_listed_sql(const Pair *pair, Side side, const Range *range)
 {
-	return psprintf("%s AND EXISTS (SELECT FROM %s WHERE %s)", range && range->has_index ? range->conditions[side] : "true",
-					keys_from_sql(pair), key_match_sql(pair, side, "k"));
+	return psprintf("%s AND EXISTS (SELECT FROM %s WHERE %s)", range_sql(range, side), keys_from_sql(pair),
+					key_match_sql(pair, side, "k"));
 }
 
 /* Both hashes are computed here, so a row that only seemed to differ is left alone. */
 static char *
 update_sql(const Pair *pair, const Range *range)
 {
-	StringInfoData outputs;
-	StringInfoData assignments;
+	List	   *outputs = NIL;
+	List	   *assignments = NIL;
 	ListCell   *cell;
 
-	initStringInfo(&outputs);
-	initStringInfo(&assignments);
 	foreach(cell, pair->columns)
 	{
 		Column	   *column = lfirst(cell);
 
 		if (list_member_ptr(pair->key, column) && !column->has_variants)
 			continue;
-		appendStringInfo(&outputs, ", %s AS c%d", column->sql[SOURCE], column->attnum);
-		appendStringInfo(&assignments, "%s%s = new.c%d", assignments.len > 0 ? ", " : "", quote_identifier(column->name),
-						 column->attnum);
+		outputs = lappend(outputs, psprintf("%s AS c%d", column->sql[SOURCE], column->attnum));
+		assignments = lappend(assignments, psprintf("%s = new.c%d", column->quoted[TARGET], column->attnum));
 	}
-	if (assignments.len == 0)
+	if (assignments == NIL)
 		return NULL;
-	return psprintf("WITH new AS MATERIALIZED (SELECT %s, %s AS hash%s FROM %s, %s WHERE %s AND %s)"
+	return psprintf("WITH new AS MATERIALIZED (SELECT %s, %s AS hash, %s FROM %s, %s WHERE %s AND %s)"
 					" UPDATE %s SET %s FROM new WHERE %s AND %s AND %s <> new.hash",
-					key_list_sql(pair, "k.k#", ", "), hash_sql(pair, SOURCE, pair->columns), outputs.data,
-					from_sql(pair, SOURCE), keys_from_sql(pair), key_match_sql(pair, SOURCE, "k"),
-					range && range->has_index ? range->conditions[SOURCE] : "true", from_sql(pair, TARGET), assignments.data,
-					key_match_sql(pair, TARGET, "new"), range && range->has_index ? range->conditions[TARGET] : "true",
-					hash_sql(pair, TARGET, pair->columns));
+					key_list_sql(pair, "k.k#"), hash_sql(pair, SOURCE), join_sql(outputs, ", "), from_sql(pair, SOURCE),
+					keys_from_sql(pair), key_match_sql(pair, SOURCE, "k"), range_sql(range, SOURCE),
+					from_sql(pair, TARGET), join_sql(assignments, ", "), key_match_sql(pair, TARGET, "new"),
+					range_sql(range, TARGET), hash_sql(pair, TARGET));
 }
 
 static uint64

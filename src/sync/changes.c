@@ -21,7 +21,7 @@ static char *
 digest_sql(const Pair *pair, Side side, const char *condition)
 {
 	return psprintf("SELECT %s, count(*) AS n, sum(%s) AS sum FROM %s WHERE %s GROUP BY %s", key_values_sql(pair, side),
-					hash_sql(pair, side, pair->columns), from_sql(pair, side), condition, key_list_sql(pair, "#", ", "));
+					hash_sql(pair, side), from_sql(pair, side), condition, key_list_sql(pair, "#"));
 }
 
 /* Store the key, a count "n" and a value "sum" from each row of the query.  Return their types. */
@@ -63,7 +63,7 @@ store_differences(Changes *changes, const char *source, const char *target, bool
 {
 	const char *rest = psprintf("coalesce(s.n, 0), coalesce(t.n, 0) FROM (%s) s FULL JOIN (%s) t USING (%s)"
 								" WHERE s.sum IS DISTINCT FROM t.sum OR s.n > 1 OR t.n > 1",
-								source, target, key_list_sql(changes->pair, "k#", ", "));
+								source, target, key_list_sql(changes->pair, "k#"));
 
 	changes->store = tuplestore_begin_heap(false, true, work_mem);
 	changes->slot = MakeSingleTupleTableSlot(store_keys(changes->pair, changes->store, INT8OID, rest, read_only),

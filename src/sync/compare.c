@@ -99,7 +99,7 @@ read_cells(const Comparison *comparison, const Range *range, const Column *colum
 							   psprintf("%s - %s %% %s", ordinal, ordinal, width),
 							   column ? psprintf("min(%s) AS first, max(%s) AS last", value, value) :
 							   psprintf("%s AS first, %s AS last", value, value),
-							   with_sums ? psprintf("sum(%s)", hash_sql(pair, side, pair->columns)) : "0",
+							   with_sums ? psprintf("sum(%s)", hash_sql(pair, side)) : "0",
 							   from_sql(pair, side), range->conditions[side]);
 	}
 
@@ -228,7 +228,7 @@ add_hashed_ranges(Comparison *comparison, const Range *range, List *cells)
 	const Pair *pair = comparison->pair;
 	int64		total = 0;
 	int64		rows[NSIDES] = {0};
-	StringInfoData hashes;
+	List	   *hashes = NIL;
 	ListCell   *item;
 
 	foreach(item, cells)
@@ -239,13 +239,12 @@ add_hashed_ranges(Comparison *comparison, const Range *range, List *cells)
 			total += larger_side(((Cell *) lfirst(item))->rows);
 	}
 
-	initStringInfo(&hashes);
 	foreach(item, cells)
 	{
 		Cell	   *cell = lfirst(item);
 		Range	   *part;
 
-		appendStringInfo(&hashes, "%s%s", hashes.len > 0 ? "," : "", cell->first);
+		hashes = lappend(hashes, cell->first);
 		add_rows(rows, cell->rows);
 		if (larger_side(rows) < Max(comparison->range_rows, total / MAX_HASHED_RANGES + 1) && lnext(cells, item))
 			continue;
@@ -254,12 +253,12 @@ add_hashed_ranges(Comparison *comparison, const Range *range, List *cells)
 		for (Side side = SOURCE; side < NSIDES; side++)
 		{
 			part->conditions[side] = psprintf("%s AND %s %% %d = ANY ('{%s}')", range->conditions[side],
-											  key_hash_sql(pair, side), CELLS, hashes.data);
+											  key_hash_sql(pair, side), CELLS, join_sql(hashes, ","));
 			part->rows[side] = rows[side];
 			rows[side] = 0;
 		}
 		add_range(comparison, part);
-		resetStringInfo(&hashes);
+		hashes = NIL;
 	}
 }
 

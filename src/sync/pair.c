@@ -125,8 +125,10 @@ make_column(Form_pg_attribute source, Form_pg_attribute target, bool trims)
 	column->name = pstrdup(NameStr(target->attname));
 	column->attnum = target->attnum;
 	column->is_identity = target->attidentity == ATTRIBUTE_IDENTITY_ALWAYS;
-	column->sql[SOURCE] = psprintf("s.%s", quote_identifier(NameStr(source->attname)));
-	column->sql[TARGET] = psprintf("t.%s", quote_identifier(column->name));
+	column->quoted[SOURCE] = pstrdup(quote_identifier(NameStr(source->attname)));
+	column->quoted[TARGET] = pstrdup(quote_identifier(column->name));
+	column->sql[SOURCE] = psprintf("s.%s", column->quoted[SOURCE]);
+	column->sql[TARGET] = psprintf("t.%s", column->quoted[TARGET]);
 	column->types[SOURCE] = getBaseTypeAndTypmod(source->atttypid, &typmods[SOURCE]);
 	column->types[TARGET] = getBaseTypeAndTypmod(target->atttypid, &typmods[TARGET]);
 	convert_column(column, typmods[SOURCE], typmods[TARGET], trims);
@@ -150,9 +152,8 @@ remote_column_of(TidbTable *table, Form_pg_attribute attribute)
 static void
 match_columns(Pair *pair, TupleDesc source, TupleDesc target, TidbTable *table)
 {
-	StringInfoData faults;
+	List	   *faults = NIL;
 
-	initStringInfo(&faults);
 	for (int i = 0; i < target->natts; i++)
 	{
 		Form_pg_attribute to = TupleDescAttr(target, i);
@@ -162,10 +163,11 @@ match_columns(Pair *pair, TupleDesc source, TupleDesc target, TidbTable *table)
 		if (to->attisdropped || to->attgenerated || (remote && remote->is_generated))
 			continue;
 		if (!from)
-			appendStringInfo(&faults, "\nOnly the target has column \"%s\".", NameStr(to->attname));
+			faults = lappend(faults, psprintf("Only the target has column \"%s\".", NameStr(to->attname)));
 		else if (!can_coerce_type(1, &from->atttypid, &to->atttypid, COERCION_ASSIGNMENT))
-			appendStringInfo(&faults, "\nColumn \"%s\" is of type %s in the source, but %s in the target.",
-							 NameStr(to->attname), format_type_be(from->atttypid), format_type_be(to->atttypid));
+			faults = lappend(faults, psprintf("Column \"%s\" is of type %s in the source, but %s in the target.",
+											  NameStr(to->attname), format_type_be(from->atttypid),
+											  format_type_be(to->atttypid)));
 		else
 			pair->columns = lappend(pair->columns,
 									make_column(from, to, remote && pg_strncasecmp(remote->declaration, "char(", 5) == 0));
@@ -176,13 +178,13 @@ match_columns(Pair *pair, TupleDesc source, TupleDesc target, TidbTable *table)
 		Form_pg_attribute to = attribute_named(target, NameStr(from->attname));
 
 		if (!from->attisdropped && (!to || attribute_named(source, NameStr(to->attname)) != from))
-			appendStringInfo(&faults, "\nOnly the source has column \"%s\".", NameStr(from->attname));
+			faults = lappend(faults, psprintf("Only the source has column \"%s\".", NameStr(from->attname)));
 	}
-	if (faults.len > 0)
+	if (faults != NIL)
 		ereport(ERROR,
 				errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("columns of %s do not match those of %s", pair->names[SOURCE], pair->names[TARGET]),
-				errdetail_internal("%s", faults.data + 1),
+				errdetail_internal("%s", join_sql(faults, "\n")),
 				errhint("Make the source a view that has the target's columns."));
 }
 

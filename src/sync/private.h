@@ -12,7 +12,7 @@
 #ifndef TIDB_FDW_SYNC_PRIVATE_H
 #define TIDB_FDW_SYNC_PRIVATE_H
 
-#include "catalog.h"
+#include "deparse.h"
 #include "executor/spi.h"
 #include "monitor.h"
 #include "storage/lock.h"
@@ -38,7 +38,8 @@ typedef struct Column
 {
 	char	   *name;			/* the target's */
 	AttrNumber	attnum;
-	char	   *sql[NSIDES];	/* the column itself */
+	char	   *quoted[NSIDES];	/* its name */
+	char	   *sql[NSIDES];	/* the same after the side's alias */
 	Oid			types[NSIDES];	/* below any domain */
 	char	   *value[NSIDES];	/* the value that it has, or would have, in the target */
 	Oid			value_type;		/* that can hold either */
@@ -154,10 +155,11 @@ extern Column *find_column(const Pair *pair, const char *name, const char *purpo
 extern void lock_pair(const Pair *pair);
 
 /* sql.c */
-extern char *hash_sql(const Pair *pair, Side side, List *columns);
+extern char *columns_sql(const Pair *pair, Side side);
+extern char *hash_sql(const Pair *pair, Side side);
 extern char *key_hash_sql(const Pair *pair, Side side);
 extern char *from_sql(const Pair *pair, Side side);
-extern char *key_list_sql(const Pair *pair, const char *text, const char *separator);
+extern char *key_list_sql(const Pair *pair, const char *text);
 extern char *key_values_sql(const Pair *pair, Side side);
 extern char *key_match_sql(const Pair *pair, Side side, const char *alias);
 extern char *key_clash_sql(const Pair *pair, Side side, const char *alias);

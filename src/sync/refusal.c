@@ -60,13 +60,11 @@ static char *
 remote_twin(const Pair *pair, const Change *change)
 {
 	TidbTable  *table = tidb_table(pair->relids[TARGET], InvalidOid);
-	StringInfoData outputs;
-	StringInfoData tests;
+	List	   *outputs = NIL;
+	List	   *tests = NIL;
 	RemoteResult *twin;
 	ListCell   *cell;
 
-	initStringInfo(&outputs);
-	initStringInfo(&tests);
 	foreach(cell, pair->key)
 	{
 		Column	   *column = lfirst(cell);
@@ -76,12 +74,12 @@ remote_twin(const Pair *pair, const Change *change)
 
 		if (!value)
 			return NULL;
-		appendStringInfo(&outputs, "%s%s, %s", outputs.len > 0 ? ", " : "", remote_quote_text(label, strlen(label)), name);
-		appendStringInfo(&tests, "%s%s = %s", tests.len > 0 ? " AND " : "", name, param_as_literal(value));
+		outputs = lappend(outputs, psprintf("%s, %s", remote_quote_text(label, strlen(label)), name));
+		tests = lappend(tests, psprintf("%s = %s", name, param_as_literal(value)));
 	}
 	twin = remote_try_query_in(remote_transaction(table->session),
-							   psprintf("SELECT JSON_OBJECT(%s) AS twin FROM %s WHERE %s LIMIT 1", outputs.data, table->name,
-										tests.data));
+							   psprintf("SELECT JSON_OBJECT(%s) AS twin FROM %s WHERE %s LIMIT 1", join_sql(outputs, ", "),
+										table->name, join_sql(tests, " AND ")));
 	return twin && twin->rows != NIL ? remote_to_message(remote_result_value(twin, linitial(twin->rows), "twin")) : NULL;
 }
 

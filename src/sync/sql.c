@@ -13,46 +13,58 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-/* A function takes only so many arguments, so a hash of the first goes before the rest. */
+/* The columns to select from the source, or to insert into the target */
 char *
-hash_sql(const Pair *pair, Side side, List *columns)
+columns_sql(const Pair *pair, Side side)
 {
-	StringInfoData args;
+	List	   *names = NIL;
 	ListCell   *cell;
 
-	initStringInfo(&args);
-	foreach(cell, columns)
-	{
-		if (args.len > 0 && foreach_current_index(cell) % (FUNC_MAX_ARGS - 1) == 0)
-		{
-			char	   *first = psprintf("%s.tidb_fdw_hash(%s)", pair->schema, args.data);
+	foreach(cell, pair->columns)
+		names = lappend(names, ((Column *) lfirst(cell))->quoted[side]);
+	return join_sql(names, ", ");
+}
 
-			resetStringInfo(&args);
-			appendStringInfoString(&args, first);
-		}
-		appendStringInfo(&args, "%s%s", args.len > 0 ? ", " : "", ((Column *) lfirst(cell))->value[side]);
+static char *
+call_sql(const Pair *pair, const char *function, List *args)
+{
+	return psprintf("%s.%s(%s)", pair->schema, function, join_sql(args, ", "));
+}
+
+/* A function takes only so many arguments, so a hash of the first goes before the rest. */
+char *
+hash_sql(const Pair *pair, Side side)
+{
+	List	   *args = NIL;
+	ListCell   *cell;
+
+	foreach(cell, pair->columns)
+	{
+		if (list_length(args) == FUNC_MAX_ARGS)
+			args = list_make1(call_sql(pair, "tidb_fdw_hash", args));
+		args = lappend(args, ((Column *) lfirst(cell))->value[side]);
 	}
-	return psprintf("%s.tidb_fdw_hash(%s)", pair->schema, args.data);
+	return call_sql(pair, "tidb_fdw_hash", args);
 }
 
 /* The same for equal keys, on either side and wherever it is computed */
 char *
 key_hash_sql(const Pair *pair, Side side)
 {
-	StringInfoData args;
+	List	   *args = NIL;
 	ListCell   *cell;
 
-	initStringInfo(&args);
 	foreach(cell, pair->key)
 	{
 		Column	   *column = lfirst(cell);
 		bool		is_whole = side == SOURCE && !column->is_converted && column->types[side] != NUMERICOID;
 
-		if (!column->has_variants || column->value_type == NUMERICOID)
-			appendStringInfo(&args, column->has_variants && !is_whole ? "%strim_scale(%s)" : "%s%s",
-							 args.len > 0 ? ", " : "", column->value[side]);
+		if (!column->has_variants || (column->value_type == NUMERICOID && is_whole))
+			args = lappend(args, column->value[side]);
+		else if (column->value_type == NUMERICOID)
+			args = lappend(args, psprintf("trim_scale(%s)", column->value[side]));
 	}
-	return psprintf("%s.tidb_fdw_key_hash(%s)", pair->schema, args.len > 0 ? args.data : "0");
+	return call_sql(pair, "tidb_fdw_key_hash", args != NIL ? args : list_make1("0"));
 }
 
 char *
@@ -61,48 +73,48 @@ from_sql(const Pair *pair, Side side)
 	return psprintf("%s %c", pair->names[side], side == SOURCE ? 's' : 't');
 }
 
-/* The text once for each key column, with its number from 1 for each "#" */
+/* A list with the text once for each key column, with its number from 1 for each "#" */
 char *
-key_list_sql(const Pair *pair, const char *text, const char *separator)
+key_list_sql(const Pair *pair, const char *text)
 {
-	StringInfoData sql;
+	List	   *items = NIL;
 
-	initStringInfo(&sql);
 	for (int number = 1; number <= list_length(pair->key); number++)
 	{
-		appendStringInfoString(&sql, number > 1 ? separator : "");
+		StringInfo	item = makeStringInfo();
+
 		for (const char *c = text; *c; c++)
-			appendStringInfo(&sql, *c == '#' ? "%d" : "%c", *c == '#' ? number : *c);
+			appendStringInfo(item, *c == '#' ? "%d" : "%c", *c == '#' ? number : *c);
+		items = lappend(items, item->data);
 	}
-	return sql.data;
+	return join_sql(items, ", ");
 }
 
 /* Outputs k1 and so on, which are equal only if they are the very same */
 char *
 key_values_sql(const Pair *pair, Side side)
 {
-	StringInfoData sql;
+	List	   *outputs = NIL;
 	ListCell   *cell;
 
-	initStringInfo(&sql);
 	foreach(cell, pair->key)
 	{
 		Column	   *column = lfirst(cell);
 
-		appendStringInfo(&sql, "%s%s%s AS k%d", sql.len > 0 ? ", " : "", column->value[side],
-						 type_is_collatable(column->value_type) ? " COLLATE \"C\"" : "", foreach_current_index(cell) + 1);
+		outputs = lappend(outputs, psprintf("%s%s AS k%d", column->value[side],
+											type_is_collatable(column->value_type) ? " COLLATE \"C\"" : "",
+											foreach_current_index(cell) + 1));
 	}
-	return sql.data;
+	return join_sql(outputs, ", ");
 }
 
 /* Does the side hold its row's key equal to that in alias.k1 and so on?  An index can serve this. */
 char *
 key_clash_sql(const Pair *pair, Side side, const char *alias)
 {
-	StringInfoData sql;
+	List	   *tests = NIL;
 	ListCell   *cell;
 
-	initStringInfo(&sql);
 	foreach(cell, pair->key)
 	{
 		Column	   *column = lfirst(cell);
@@ -110,11 +122,11 @@ key_clash_sql(const Pair *pair, Side side, const char *alias)
 		Oid			type = is_converted ? column->value_type : column->types[side];
 		bool		needs_cast = type != column->value_type && column->value_type != INT8OID;
 
-		appendStringInfo(&sql, "%s%s = %s.k%d%s%s", sql.len > 0 ? " AND " : "",
-						 is_converted ? column->value[side] : column->sql[side], alias, foreach_current_index(cell) + 1,
-						 needs_cast ? "::" : "", needs_cast ? format_type_with_typemod(type, -1) : "");
+		tests = lappend(tests, psprintf("%s = %s.k%d%s%s", is_converted ? column->value[side] : column->sql[side],
+										alias, foreach_current_index(cell) + 1, needs_cast ? "::" : "",
+										needs_cast ? format_type_with_typemod(type, -1) : ""));
 	}
-	return sql.data;
+	return join_sql(tests, " AND ");
 }
 
 /* Does the row have that very key?  To delete 'a' must not take 'A' along. */
@@ -135,25 +147,24 @@ key_match_sql(const Pair *pair, Side side, const char *alias)
 char *
 keys_from_sql(const Pair *pair)
 {
-	return psprintf("unnest(%s) k (%s)", key_list_sql(pair, "$#", ", "), key_list_sql(pair, "k#", ", "));
+	return psprintf("unnest(%s) k (%s)", key_list_sql(pair, "$#"), key_list_sql(pair, "k#"));
 }
 
 /* The key in alias.k1 and so on as a jsonb object; with no alias, the source's own */
 char *
 key_json_sql(const Pair *pair, const char *alias)
 {
-	StringInfoData sql;
+	List	   *args = NIL;
 	ListCell   *cell;
 
-	initStringInfo(&sql);
 	foreach(cell, pair->key)
 	{
 		Column	   *column = lfirst(cell);
 
-		appendStringInfo(&sql, "%s%s, %s", sql.len > 0 ? ", " : "", quote_literal_cstr(column->name),
-						 alias ? psprintf("%s.k%d", alias, foreach_current_index(cell) + 1) : column->sql[SOURCE]);
+		args = lappend(args, quote_literal_cstr(column->name));
+		args = lappend(args, alias ? psprintf("%s.k%d", alias, foreach_current_index(cell) + 1) : column->sql[SOURCE]);
 	}
-	return psprintf("jsonb_build_object(%s)", sql.data);
+	return psprintf("jsonb_build_object(%s)", join_sql(args, ", "));
 }
 
 /* The keys of the changes that have any of those differences.  count is 0 for none. */

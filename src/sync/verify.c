@@ -35,8 +35,8 @@ return_keys(ReturnSetInfo *result, const char *sql, const Keys *keys, const char
 static char *
 hashed_rows_sql(const Pair *pair, Side side)
 {
-	return psprintf("MATERIALIZED (SELECT %s, %s AS hash FROM %s, %s WHERE %s)", key_list_sql(pair, "k.k#", ", "),
-					hash_sql(pair, side, pair->columns), from_sql(pair, side), keys_from_sql(pair),
+	return psprintf("MATERIALIZED (SELECT %s, %s AS hash FROM %s, %s WHERE %s)", key_list_sql(pair, "k.k#"),
+					hash_sql(pair, side), from_sql(pair, side), keys_from_sql(pair),
 					key_match_sql(pair, side, "k"));
 }
 
@@ -59,7 +59,7 @@ return_changes(ReturnSetInfo *result, const Pair *pair, List *changes)
 	keys = keys_of(pair, changes, DIFFERENT);
 	return_keys(result, psprintf("WITH s AS %s, t AS %s SELECT %s FROM s FULL JOIN t USING (%s) WHERE s.hash IS DISTINCT FROM t.hash",
 								 hashed_rows_sql(pair, SOURCE), hashed_rows_sql(pair, TARGET), key_json_sql(pair, "s"),
-								 key_list_sql(pair, "k#", ", ")), &keys, "different");
+								 key_list_sql(pair, "k#")), &keys, "different");
 }
 
 static void
