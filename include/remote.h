@@ -251,7 +251,6 @@ extern void remote_check_interrupts(void);
 extern void remote_drop_interrupt(void);
 
 /* error.c */
-extern char *remote_to_message(const char *remote);
 extern bool remote_warning_is_about_plan(unsigned int code, const char *message);
 extern bool remote_error_is_inevitable(const RemoteError *error);
 extern RemoteFailure remote_failure(const RemoteError *error);
@@ -325,6 +324,8 @@ extern uint64 remote_execute_alone(RemoteSession *session, const char *database,
 /* quote.c */
 extern char *remote_from_local(const char *text);
 extern char *remote_to_local(const char *text);
+extern bool remote_fits_local(const char *text);
+extern char *remote_to_message(const char *remote);
 extern char *remote_quote_name(const char *name);
 extern char *remote_quote_text(const char *data, int length);
 extern char *remote_quote_bytes(const char *data, int length);

@@ -75,7 +75,7 @@ rows_named(List *rows, const char *typed)
 
 		if (strcmp(name, wanted) == 0)
 			return list_make1(lfirst(cell));
-		if (pg_strncasecmp(name, wanted, strlen(wanted)) != 0)
+		if (pg_strncasecmp(name, wanted, strlen(wanted)) != 0 || !remote_fits_local(name))
 			continue;
 		name = clipped(remote_to_local(name), NAMEDATALEN - 1);
 		if (strcmp(name, typed) == 0)
@@ -197,6 +197,32 @@ read_tables(const Import *import)
 	return tables;
 }
 
+/* No option could name the others, and EXCEPT could not leave them out. */
+static List *
+tables_with_spellable_names(List *tables)
+{
+	ListCell   *cell;
+
+	foreach(cell, tables)
+	{
+		ImportedTable *table = lfirst(cell);
+		bool		fits = remote_fits_local(table->row[TABLE_NAME]);
+		ListCell   *column;
+
+		foreach(column, table->columns)
+			fits = fits && remote_fits_local(((char **) lfirst(column))[COLUMN_NAME]);
+		if (fits)
+			continue;
+		ereport(WARNING,
+				errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
+				errmsg("skipping \"%s\", which has a name that encoding \"%s\" cannot spell",
+					   remote_to_message(table->row[TABLE_NAME]), GetDatabaseEncodingName()),
+				errhint("Use a UTF8 database, or a remote view that renames the table and its columns."));
+		tables = foreach_delete_current(tables, cell);
+	}
+	return tables;
+}
+
 /*
  * Local names for remote ones.  A name that is too long, or that of a system
  * column, is changed into one that no other has.
@@ -239,6 +265,12 @@ local_literal(const char *remote_text)
 	return quote_literal_cstr(remote_to_local(remote_text));
 }
 
+static char *
+comment_literal(const char *remote_text)
+{
+	return quote_literal_cstr(remote_to_message(remote_text));
+}
+
 static void
 append_column(StringInfo sql, const Import *import, char **column, const char *name,
 			  bool is_view)
@@ -256,7 +288,9 @@ append_column(StringInfo sql, const Import *import, char **column, const char *n
 		char	   *value = constant_default(column[COLUMN_DEFAULT], &field,
 											 remote_dialect(import->session));
 
-		if (value && (!is_flag || strcmp(value, "0") == 0 || strcmp(value, "1") == 0))
+		/* The server fills in a default that is left out. */
+		if (value && remote_fits_local(value) &&
+			(!is_flag || strcmp(value, "0") == 0 || strcmp(value, "1") == 0))
 			appendStringInfo(sql, " DEFAULT %s", local_literal(value));
 	}
 
@@ -294,7 +328,7 @@ table_commands(const Import *import, const ImportedTable *table, const char *loc
 		append_column(&sql, import, column, column_name, is_view);
 		if (column[COLUMN_COMMENT][0])
 			appendStringInfo(&comments, "COMMENT ON COLUMN %s.%s IS %s;", name, column_name,
-							 local_literal(column[COLUMN_COMMENT]));
+							 comment_literal(column[COLUMN_COMMENT]));
 	}
 	appendStringInfo(&sql, ") SERVER %s OPTIONS (dbname %s, table_name %s);%s",
 					 quote_identifier(import->stmt->server_name),
@@ -304,7 +338,7 @@ table_commands(const Import *import, const ImportedTable *table, const char *loc
 	/* A view's comment is just the word VIEW. */
 	if (!is_view && table->row[TABLE_COMMENT][0])
 		appendStringInfo(&sql, "COMMENT ON FOREIGN TABLE %s IS %s;", name,
-						 local_literal(table->row[TABLE_COMMENT]));
+						 comment_literal(table->row[TABLE_COMMENT]));
 	return sql.data;
 }
 
@@ -324,7 +358,7 @@ tidbImportForeignSchema(ImportForeignSchemaStmt *stmt, Oid serverid)
 	import.session = server_session(serverid, GetUserId());
 	import.dbname = find_database(&import);
 
-	tables = read_tables(&import);
+	tables = tables_with_spellable_names(read_tables(&import));
 	foreach(cell, tables)
 		names = lappend(names, ((ImportedTable *) lfirst(cell))->row[TABLE_NAME]);
 	names = local_names(names, false);

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "private.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -167,22 +166,6 @@ conn_fail(RemoteConn *conn, MYSQL_STMT *stmt)
 	if (error_is_disconnect(&conn->error))
 		conn_close(conn);
 	return false;
-}
-
-/* The server's text, made safe for a message without raising a new error */
-char *
-remote_to_message(const char *remote)
-{
-	char	   *text = pstrdup(remote);
-	int			length = strlen(text);
-	int			valid = 0;
-
-	if (GetDatabaseEncoding() == PG_UTF8)
-		valid = pg_encoding_verifymbstr(PG_UTF8, text, length);
-	for (int i = valid; i < length; i++)
-		if (IS_HIGHBIT_SET(text[i]))
-			text[i] = '?';
-	return text;
 }
 
 static int

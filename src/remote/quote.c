@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "catalog/namespace.h"
 #include "mb/pg_wchar.h"
 #include "private.h"
 #include "utils/builtins.h"
@@ -21,6 +23,67 @@ char *
 remote_to_local(const char *text)
 {
 	return pg_any_to_server(text, strlen(text), PG_UTF8);
+}
+
+/* Append the longest start of the text that the database can spell, and return its length. */
+static int
+append_convertible(StringInfo local, const char *text, int length)
+{
+	int			encoding = GetDatabaseEncoding();
+	Oid			conversion = InvalidOid;
+	int			done = 0;
+
+	/* An aborted transaction cannot read the catalog, and makes do with ASCII. */
+	if (encoding == PG_UTF8 || encoding == PG_SQL_ASCII)
+		done = pg_encoding_verifymbstr(PG_UTF8, text, length);
+	else if (IsTransactionState())
+		conversion = FindDefaultConversionProc(PG_UTF8, encoding);
+
+	if (OidIsValid(conversion))
+	{
+		int			room = length * MAX_CONVERSION_GROWTH + 1;
+
+		enlargeStringInfo(local, room);
+		done = pg_do_encoding_conversion_buf(conversion, PG_UTF8, encoding, (unsigned char *) text, length,
+											 (unsigned char *) local->data + local->len, room, true);
+		local->len += (int) strlen(local->data + local->len);
+		return done;
+	}
+	while (done < length && !IS_HIGHBIT_SET(text[done]))
+		done++;
+	appendBinaryStringInfo(local, text, done);
+	return done;
+}
+
+/* Would remote_to_local() succeed? */
+bool
+remote_fits_local(const char *text)
+{
+	int			length = strlen(text);
+	StringInfoData local;
+
+	initStringInfo(&local);
+	length -= append_convertible(&local, text, length);
+	pfree(local.data);
+	return length == 0;
+}
+
+/* The server's text for people to read, with "?" where remote_to_local() would raise an error */
+char *
+remote_to_message(const char *remote)
+{
+	const char *end = remote + strlen(remote);
+	StringInfoData local;
+
+	initStringInfo(&local);
+	while ((remote += append_convertible(&local, remote, (int) (end - remote))) < end)
+	{
+		int			width = pg_encoding_verifymbchar(PG_UTF8, remote, (int) (end - remote));
+
+		appendStringInfoChar(&local, '?');
+		remote += Max(width, 1);
+	}
+	return local.data;
 }
 
 char *
