@@ -5,8 +5,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from . import ROOT, HarnessError
+from . import BUILD, ROOT, HarnessError
 from .installation import FALLBACK_HEADERS, Installation
+from .jdbc import compile_client
 from .process import Command, capture
 
 SHELL_SCRIPTS = ("test/run", "test/bin/remote", ".ci/run", "packaging/make-deb",
@@ -19,6 +20,7 @@ def run_lint() -> int:
         "flake8": partial(_check, [sys.executable, "-m", "flake8"]),
         "mypy": partial(_check, [sys.executable, "-m", "mypy"]),
         "shellcheck": partial(_check, ["shellcheck", *SHELL_SCRIPTS]),
+        "javac": partial(compile_client, BUILD / "java", "-Xlint:all", "-Werror"),
         "-Werror": partial(installation.make, "lint", copt="-Werror"),
         "clang-tidy": partial(_clang_tidy, installation),
     }
