@@ -1,39 +1,38 @@
-"""The tutorial's SQL runs, and prints what the tutorial shows."""
+"""The SQL of the README and the tutorial runs, and prints what they show."""
 
 import re
 
 import pytest
 
-from harness import ROOT
-from harness.process import capture
+from harness.manual import blocks, psql, with_own_server
+from harness.samples import PAIR
 
-TEXT = (ROOT / "docs" / "tutorial.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", TEXT, re.DOTALL)
+TUTORIAL = "docs/tutorial.md"
 
 
-def run(db):
-    """All but the first block, which the fixture stands in for."""
-    script = "".join(blocks("sql")[1:]).replace("SCHEMA shop", f"SCHEMA {db.remote_name}")
-    options = [f"--command={each}" for each in re.split(r"(?<=;)\n", script) if each.strip()]
-    output = capture(["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", *options],
-                     env=db.environment())
-    return re.sub(r" +\n", "\n", output)
+def run(db, page):
+    db.sql("DROP EXTENSION tidb_fdw CASCADE")
+    return psql(db, with_own_server(db, "".join(blocks(page, "sql"))))
+
+
+def test_the_readme(db):
+    db.create_table("orders", PAIR, [(1, 10), (4711, 20)])
+    assert "4711 | 20" in run(db, "README.md")
+    assert db.sql("TABLE orders ORDER BY id") == db.stored("orders")
 
 
 def test_it_prints_what_it_shows(db):
-    output = run(db)
-    assert len(blocks("text")) == 2
-    for shown in blocks("text"):
+    output = run(db, TUTORIAL)
+    assert len(blocks(TUTORIAL, "text")) == 2
+    for shown in blocks(TUTORIAL, "text"):
         assert shown in output
 
 
 @pytest.mark.tidb_only
 def test_its_rollups_run_inside_tidb(db):
-    run(db)
-    rollups = re.findall(r"INSERT INTO (?:daily|monthly).*?;", TEXT, re.DOTALL)
+    run(db, TUTORIAL)
+    rollups = re.findall(r"INSERT INTO (?:daily|monthly).*?;", "".join(blocks(TUTORIAL, "sql")),
+                         re.DOTALL)
     assert len(rollups) == 2
     for rollup in rollups:
         plan = db.explain(rollup, "ANALYZE")
