@@ -49,40 +49,40 @@ static const UnitRule unit_rules[] = {
 /* Seconds from 1970 to any date of TiDB's */
 #define EPOCH_DIGITS 12
 
-/* The longest of those that start alike comes first. */
+/* DATE_FORMAT's own pattern, or else SQL.  The longest of those that start alike comes first. */
 static const char *const format_rules[][2] = {
-	{"YYYY", "DATE_FORMAT($1, '%Y')"},
-	{"YY", "DATE_FORMAT($1, '%y')"},
-	{"IYYY", "DATE_FORMAT($1, '%x')"},
-	{"IW", "DATE_FORMAT($1, '%v')"},
+	{"YYYY", "%Y"},
+	{"YY", "%y"},
+	{"IYYY", "%x"},
+	{"IW", "%v"},
 	{"ID", "(WEEKDAY($1) + 1)"},
 	{"WW", "LPAD((DAYOFYEAR($1) + 6) DIV 7, 2, '0')"},
 	{"Q", "QUARTER($1)"},
-	{"MM", "DATE_FORMAT($1, '%m')"},
+	{"MM", "%m"},
 	{"FMMM", "MONTH($1)"},
 	{"Month", "RPAD(MONTHNAME($1), 9, ' ')"},
 	{"FMMonth", "MONTHNAME($1)"},
-	{"Mon", "DATE_FORMAT($1, '%b')"},
+	{"Mon", "%b"},
 	{"MONTH", "RPAD(UPPER(MONTHNAME($1)), 9, ' ')"},
 	{"MON", "UPPER(DATE_FORMAT($1, '%b'))"},
-	{"DDD", "DATE_FORMAT($1, '%j')"},
-	{"DD", "DATE_FORMAT($1, '%d')"},
+	{"DDD", "%j"},
+	{"DD", "%d"},
 	{"FMDD", "DAYOFMONTH($1)"},
 	{"Day", "RPAD(DAYNAME($1), 9, ' ')"},
 	{"FMDay", "DAYNAME($1)"},
-	{"Dy", "DATE_FORMAT($1, '%a')"},
+	{"Dy", "%a"},
 	{"DAY", "RPAD(UPPER(DAYNAME($1)), 9, ' ')"},
 	{"DY", "UPPER(DATE_FORMAT($1, '%a'))"},
 	{"D", "DAYOFWEEK($1)"},
-	{"HH24", "DATE_FORMAT($1, '%H')"},
-	{"HH12", "DATE_FORMAT($1, '%h')"},
-	{"HH", "DATE_FORMAT($1, '%h')"},
-	{"MI", "DATE_FORMAT($1, '%i')"},
-	{"SS", "DATE_FORMAT($1, '%s')"},
+	{"HH24", "%H"},
+	{"HH12", "%h"},
+	{"HH", "%h"},
+	{"MI", "%i"},
+	{"SS", "%s"},
 	{"MS", "LEFT(DATE_FORMAT($1, '%f'), 3)"},
-	{"US", "DATE_FORMAT($1, '%f')"},
-	{"AM", "DATE_FORMAT($1, '%p')"},
-	{"PM", "DATE_FORMAT($1, '%p')"},
+	{"US", "%f"},
+	{"AM", "%p"},
+	{"PM", "%p"},
 };
 
 /* DTK_DAY and so on, or -1.  Only extract() takes the special words. */
@@ -186,50 +186,76 @@ write_extract(Deparser *deparser, const Call *call)
 	return result && as_float ? cast_term(deparser, result, FLOAT8OID) : result;
 }
 
-/* Add SQL for the start of the format, and return the rest, or NULL. */
-static const char *
-read_format_part(const char *format, Term *local, List **parts)
+/* A format of to_char, as far as it has been read */
+typedef struct Format
 {
-	size_t		length = strspn(format, " -/:.,_()");
+	Term	   *local;
+	List	   *parts;			/* SQL for each */
+	StringInfoData patterns;	/* for DATE_FORMAT, to follow those */
+} Format;
 
-	if (format[0] == '"')
+static void
+end_patterns(Format *format)
+{
+	if (format->patterns.len > 0)
+		format->parts = lappend(format->parts, psprintf("DATE_FORMAT(%s, %s)", typed_sql(format->local),
+														remote_quote_text(format->patterns.data, format->patterns.len)));
+	resetStringInfo(&format->patterns);
+}
+
+/* Read the start of the text, and return the rest, or NULL. */
+static const char *
+read_format_part(Format *format, const char *text)
+{
+	size_t		length = strspn(text, " -/:.,_()");
+
+	if (text[0] == '"')
 	{
-		length = strcspn(++format, "\"\\");
-		*parts = lappend(*parts, remote_quote_text(format, length));
-		return format[length] == '"' ? format + length + 1 : NULL;
+		length = strcspn(++text, "\"\\%");
+		appendBinaryStringInfo(&format->patterns, text, (int) length);
+		return text[length] == '"' ? text + length + 1 : NULL;
 	}
 	if (length > 0)
 	{
-		*parts = lappend(*parts, remote_quote_text(format, length));
-		return format + length;
+		appendBinaryStringInfo(&format->patterns, text, (int) length);
+		return text + length;
 	}
 
 	for (size_t i = 0; i < lengthof(format_rules); i++)
 	{
-		length = strlen(format_rules[i][0]);
+		const char *remote = format_rules[i][1];
 
-		if (strncmp(format, format_rules[i][0], length) != 0)
+		length = strlen(format_rules[i][0]);
+		if (strncmp(text, format_rules[i][0], length) != 0)
 			continue;
+		if (remote[0] == '%')
+			appendStringInfoString(&format->patterns, remote);
+		else
+		{
+			end_patterns(format);
+			format->parts = lappend(format->parts, fill_template(remote, &format->local));
+		}
 
 		/* Two patterns together may spell a third, as in "SSSS" and "FMDDD". */
-		*parts = lappend(*parts, fill_template(format_rules[i][1], &local));
-		return format[length] != format[length - 1] ? format + length : NULL;
+		return text[length] != text[length - 1] ? text + length : NULL;
 	}
 	return NULL;
 }
 
+/* Each part computes the local time anew, so there are as few as can be. */
 Term *
 write_to_char(Deparser *deparser, const Call *call)
 {
-	const char *format = known_text(call->args[1]);
-	Term	   *local = format && format[0] ? local_time(deparser, call->args[0], session_timezone) : NULL;
-	List	   *parts = NIL;
+	const char *text = known_text(call->args[1]);
+	Format		format = {text ? local_time(deparser, call->args[0], session_timezone) : NULL};
 
 	/* "Y,YYY" is one pattern. */
-	if (!local || strstr(format, "Y,Y"))
+	if (!format.local || strstr(text, "Y,Y"))
 		return NULL;
-	while (format && format[0])
-		format = read_format_part(format, local, &parts);
-	return format ? make_term(KIND_TEXT, TEXTOID, psprintf("IF(%s IS NULL, NULL, CONCAT(%s))",
-														   typed_sql(call->args[0]), join_sql(parts, ", "))) : NULL;
+	initStringInfo(&format.patterns);
+	while (text && text[0])
+		text = read_format_part(&format, text);
+	end_patterns(&format);
+	return text && format.parts != NIL ?
+		make_term(KIND_TEXT, TEXTOID, psprintf("CONCAT(%s)", join_sql(format.parts, ", "))) : NULL;
 }

@@ -115,25 +115,25 @@ write_json_value(Deparser *deparser, const Call *call)
 					 psprintf("IF(%s, %s, NULL)", join_sql(path.array_tests, " AND "), extract_sql(&path)));
 }
 
-/* Containers, floats with an exponent, and minus zero are printed otherwise by PostgreSQL. */
+/*
+ * Containers, floats with an exponent, and minus zero are printed otherwise by PostgreSQL.
+ * They match at the first character, and JSON's null at the second, which ELT makes NULL.
+ * TiDB extracts the field again wherever it stands, so one search tells all that.
+ */
+#define SPECIAL_VALUES "'^[[{]|^-[0.]+$|^[-0-9.]+e|ull$'"
+
 Term *
 write_json_text(Deparser *deparser, const Call *call)
 {
 	JsonPath	path = {0};
-	const char *type;
 	const char *text;
 
 	if (!start_path(deparser, &path, call))
 		return NULL;
 
-	type = psprintf("JSON_TYPE(%s)", extract_sql(&path));
 	text = psprintf("JSON_UNQUOTE(%s)", extract_sql(&path));
-	return guarded(deparser,
-				   make_term(KIND_TEXT, TEXTOID,
-							 psprintf("IF(%s, %s, NULL)",
-									  join_sql(lappend(path.array_tests, psprintf("%s <> 'NULL'", type)), " AND "),
-									  text)),
-				   psprintf("CASE %s WHEN 'STRING' THEN 0 WHEN 'INTEGER' THEN 0 WHEN 'UNSIGNED INTEGER' THEN 0 "
-							"WHEN 'BOOLEAN' THEN 0 WHEN 'NULL' THEN 0 WHEN 'DOUBLE' THEN %s REGEXP 'e|^-[0.]+$' "
-							"ELSE %s IS NOT NULL END", type, text, type));
+	if (path.array_tests != NIL)
+		text = psprintf("IF(%s, %s, NULL)", join_sql(path.array_tests, " AND "), text);
+	return guarded(deparser, make_term(KIND_TEXT, TEXTOID, text),
+				   psprintf("CAST(ELT(REGEXP_INSTR(%s, " SPECIAL_VALUES ") + 1, 0, 1) AS SIGNED)", extract_sql(&path)));
 }
