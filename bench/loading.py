@@ -57,6 +57,7 @@ def load(remote: Remote, database: str, table: Table) -> None:
                 file.flush()
                 load_file(connection, table.name, Path(file.name))
 
-        # Otherwise the server would do it by itself, in the middle of a measurement.
-        query(connection, f"ANALYZE TABLE {table.name}")
+        # Otherwise the server would do it by itself, in the middle of a measurement. TiDB
+        # would leave out the columns that no query has tested yet.
+        query(connection, f"ANALYZE TABLE {table.name}{' ALL COLUMNS' if remote.is_tidb else ''}")
         query(connection, f"INSERT INTO {LEDGER} VALUES (%s)", [table.name])

@@ -161,12 +161,15 @@ extern RemoteColumn *require_remote_column(TidbTable *table, const TableDescript
 /* statistics.c */
 extern double estimate_table_rows(const TidbTable *table, bool for_join);
 extern double estimate_selectivity(const TidbTable *table, const char *condition);
+extern List *wholly_scanned_aliases(const TidbTable *table, const char *database, const char *sql,
+									double least_rows);
 
 /* splits.c */
 extern TableSplits split_table(const TidbTable *table,
 							   const TableDescription *description,
 							   RemoteSnapshot *snapshot,
 							   const char *key_condition, int processes);
+extern List *cut_lone_region(const TidbTable *table, const TableDescription *description);
 extern const char *split_source_name(SplitSource source);
 extern KeyWalk *start_key_walk(const TidbTable *table, const TableDescription *description,
 							   const char *alias, const char *condition);

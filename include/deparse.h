@@ -67,6 +67,8 @@ typedef struct QueryRequest
 	Oid			userid;
 	OperandReader read_operand;
 	void	   *reader_arg;
+	bool		may_cut;		/* see cuts.c */
+	List	   *cut_aliases;	/* of String */
 } QueryRequest;
 
 typedef struct WrittenQuery
@@ -153,6 +155,9 @@ typedef struct WriteShape
 extern char *deparse_filter(Deparser *deparser, Expr *clause);
 extern char *deparse_filters(Deparser *deparser, List *clauses, bool *all_written);
 extern bool is_operand(Expr *expr, Index varno);
+
+/* cuts.c */
+extern bool is_worth_cutting(Cost remote_cost);
 
 /* obstacle.c */
 extern const char *describe_failure(const char *message);

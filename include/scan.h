@@ -49,6 +49,7 @@ enum
 	WHOLE_PRIVATE_SHOWN,		/* custom_scan_tlist in terms of the outer plan */
 	WHOLE_PRIVATE_FEEDS_INSERT, /* a Boolean: is it only for a writer to take over? */
 	WHOLE_PRIVATE_OBSTACLE,
+	WHOLE_PRIVATE_MAY_CUT,		/* a Boolean; see QueryRequest */
 };
 
 /* Up to this many rows, one query with a LIMIT beats reading in parallel. */

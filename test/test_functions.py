@@ -211,10 +211,15 @@ def test_zero_dates_as_null(db):
         "SELECT x FROM t ORDER BY id")
 
 
-@pytest.mark.parametrize("value", ["0000-00-00", "2024-00-10", "2024-02-00", "2023-02-31"])
-def test_computing_with_a_zero_date_is_an_error(db, value):
+@pytest.mark.parametrize("kind, value, zero_dates", [
+    ("DATE", "0000-00-00", None), ("DATE", "2024-00-10", None), ("DATE", "2024-02-00", None),
+    ("DATE", "2023-02-31", None), ("DATE", "2023-02-29", "null"),
+    ("DATETIME", "2023-04-31", "null"), ("TIMESTAMP NULL", "0000-00-00", None)])
+def test_computing_with_a_value_that_is_no_date_is_an_error(db, kind, value, zero_dates):
     db.remote_sql("SET sql_mode = 'ALLOW_INVALID_DATES'")
-    db.create_table("t", "id INT PRIMARY KEY, x DATE, y DATE", [(1, value, None)])
+    db.create_table("t", f"id INT PRIMARY KEY, x {kind}, y DATE", [(1, value, None)],
+                    **({"zero_dates": zero_dates} if zero_dates else {}))
+    db.sql("ALTER FOREIGN TABLE t ALTER x TYPE date")
     side = Side(db, "public")
     statements = [f"SELECT {each}, count(*) FROM t GROUP BY 1" for each in (
         "x", "x + 1", "x - date '2000-01-01'", "extract(dow FROM x)", "COALESCE(x, y)", "x::text",

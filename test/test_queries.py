@@ -46,7 +46,7 @@ def databases(postgres, remote):
 
 
 def describe(twins, case, found, problem):
-    lines = [f"SET TimeZone = '{twins.zone}'; -- in a database with the locale {twins.locale}",
+    lines = [f"{twins.settings()} -- in a database with the locale {twins.locale}",
              case.sql + ";", problem]
     if found.plan:
         lines += [f"Remote SQL: {each}" for each in remote_statements(found.plan)]
@@ -85,7 +85,7 @@ def compare(databases, generate, count):
             batch = number // BATCH
             twins = databases[batch % len(databases)]
             if number == FIRST or number % BATCH == 0:
-                twins.start_batch(ZONES[batch % len(ZONES)])
+                twins.start_batch(ZONES[batch % len(ZONES)], cuts_tables=batch % 4 == 3)
             dice = Dice(f"{SEED} {generate.__name__} {number}")
             case = generate(dice)
             found, expected = twins.run(case)

@@ -236,9 +236,9 @@ add_steps(const Splitter *splitter, List *bounds, int wanted)
 
 	edge = psprintf("SELECT %s FROM %s WHERE %s ORDER BY 1", key_name(splitter, 0),
 					splitter->table->name, splitter->condition);
-	edges = remote_query(splitter->table->session, splitter->snapshot,
-						 psprintf("SELECT (%s LIMIT 1), (%s DESC LIMIT 1)", edge, edge));
-	row = edges->rows != NIL && edges->ncolumns == 2 ? linitial(edges->rows) : NULL;
+	edges = remote_try_query(splitter->table->session, splitter->snapshot,
+							 psprintf("SELECT (%s LIMIT 1), (%s DESC LIMIT 1)", edge, edge));
+	row = edges && edges->rows != NIL && edges->ncolumns == 2 ? linitial(edges->rows) : NULL;
 	if (!row || !row[0] || !row[1])
 		return bounds;
 
@@ -324,6 +324,18 @@ range_condition(const Splitter *splitter, const Bound *lower, const Bound *upper
 	return sql.data;
 }
 
+/* A condition for each range between the bounds, and for those before and after them */
+static List *
+ranges_around(const Splitter *splitter, List *bounds)
+{
+	List	   *ranges = NIL;
+
+	for (int i = 0; i <= list_length(bounds); i++)
+		ranges = lappend(ranges, range_condition(splitter, i > 0 ? list_nth(bounds, i - 1) : NULL,
+												 i < list_length(bounds) ? list_nth(bounds, i) : NULL));
+	return ranges;
+}
+
 /* A range that is read in this order can be resumed.  It takes no sorting. */
 static char *
 storage_order(const TableDescription *description)
@@ -370,15 +382,31 @@ split_table(const TidbTable *table, const TableDescription *description,
 
 	splits.source = regions == NIL ? SPLIT_STEPS :
 		list_length(bounds) > list_length(regions) ? SPLIT_REGIONS_AND_STEPS : SPLIT_REGIONS;
-	splits.ranges = NIL;
+	splits.ranges = ranges_around(&splitter, bounds);
 	if (table->engine != ENGINE_TIFLASH)
 		splits.order = storage_order(description);
-	for (int i = 0; i <= list_length(bounds); i++)
-		splits.ranges = lappend(splits.ranges,
-								range_condition(&splitter,
-												i > 0 ? list_nth(bounds, i - 1) : NULL,
-												i < list_length(bounds) ? list_nth(bounds, i) : NULL));
 	return splits;
+}
+
+/*
+ * A condition for each of the table's streams, if it is in one region and its key starts
+ * with an integer; else NIL.  The description may be out of date: whatever that column
+ * has become, each row meets one of them.
+ */
+List *
+cut_lone_region(const TidbTable *table, const TableDescription *description)
+{
+	Splitter	splitter = {table, table->past, usable_key(description->row_key), "TRUE"};
+	List	   *bounds = NIL;
+	List	   *ranges;
+
+	if (splitter.key != NIL && list_length(region_bounds(&splitter)) == 1)
+		bounds = add_steps(&splitter, NIL, table->streams);
+	if (bounds == NIL)
+		return NIL;
+	ranges = ranges_around(&splitter, bounds);
+	linitial(ranges) = psprintf("%s OR %s IS NULL", (char *) linitial(ranges), key_name(&splitter, 0));
+	return ranges;
 }
 
 /* To go through the rows that meet the condition in the order of their key; NULL if there is none */

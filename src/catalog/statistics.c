@@ -139,3 +139,29 @@ estimate_selectivity(const TidbTable *table, const char *condition)
 
 	return some < 0 ? -1 : Min(some / all, 1);
 }
+
+/* The aliases, as Strings, of tables with that many rows that TiDB would read whole for the SQL */
+List *
+wholly_scanned_aliases(const TidbTable *table, const char *database, const char *sql, double least_rows)
+{
+	const char *prefix = "table:";
+	RemoteResult *plan = remote_query_using(table->session, table->past, database, psprintf("EXPLAIN %s", sql), false);
+	List	   *aliases = NIL;
+	bool		has_merge_join = false;
+	ListCell   *cell;
+
+	foreach(cell, plan ? plan->rows : NIL)
+	{
+		char	   *step = remote_result_value(plan, lfirst(cell), "id");
+		char	   *object = remote_result_value(plan, lfirst(cell), "access object");
+
+		/* A join can do without the order of the key, but another step would have to sort. */
+		has_merge_join |= strstr(step, "MergeJoin") != NULL;
+		if (strstr(step, "TableFullScan") && strstr(remote_result_value(plan, lfirst(cell), "task"), "tikv") &&
+			(has_merge_join || strstr(remote_result_value(plan, lfirst(cell), "operator info"), "keep order:false")) &&
+			strtod(remote_result_value(plan, lfirst(cell), "estRows"), NULL) >= least_rows &&
+			strncmp(object, prefix, strlen(prefix)) == 0)
+			aliases = lappend(aliases, makeString(object + strlen(prefix)));
+	}
+	return aliases;
+}

@@ -121,7 +121,7 @@ open_table(Deparser *deparser, Source *source, Oid relid)
 		source->description = known->description;
 		return;
 	}
-	source->table = tidb_table(relid, statement->userid);
+	source->table = tidb_table(relid, statement->request->userid);
 	source->description = statement->transaction ? describe_table_in(source->table, statement->transaction) :
 		describe_table(source->table, false);
 	statement->tables = lappend(statement->tables, source);
@@ -175,7 +175,7 @@ write_relation(Deparser *deparser, Index varno)
 		return write_subquery(deparser, source, entry->subquery);
 
 	open_table(deparser, source, entry->relid);
-	return psprintf("%s %s", source->table->name, source->alias);
+	return write_table(deparser, source);
 }
 
 /* Add SQL for each of a list of clauses. */

@@ -99,7 +99,8 @@ write_inserted_rows(Deparser *deparser, Query *query, const TidbTable *table, Li
 		return NULL;
 	if (list_length(select->outputs) != list_length(columns))
 		return refuse(deparser, "DISTINCT or an aggregate that needs a column of its own");
-	return psprintf("INSERT INTO %s (%s) %s", table->name, join_sql(names, ", "), select_sql(select));
+	return psprintf("INSERT %sINTO %s (%s) %s", cut_hint(deparser) ? psprintf("/*+ %s */ ", cut_hint(deparser)) : "",
+					table->name, join_sql(names, ", "), select_sql(select));
 }
 
 /*
@@ -115,6 +116,7 @@ deparse_insert_select(const QueryRequest *request, const WriteShape *shape, cons
 	WrittenInsert written = {0};
 	const char *sql;
 	char	   *mark;
+	QueryRequest *with_cuts;
 	StringInfoData text;
 	ListCell   *cell;
 
@@ -139,6 +141,11 @@ deparse_insert_select(const QueryRequest *request, const WriteShape *shape, cons
 	}
 	if (in_ranges && deparser.statement->needs_all_rows)
 		written.obstacle = "commit_rows, with a query that groups, sorts or limits";
+
+	/* A mere copy takes its time in writing. */
+	with_cuts = !written.obstacle && deparser.statement->needs_all_rows ? request_with_cuts(&deparser, sql, NULL) : NULL;
+	if (with_cuts)
+		return deparse_insert_select(with_cuts, shape, description, columns, transaction, in_ranges);
 
 	initStringInfo(&text);
 	appendStringInfoString(&text, sql);

@@ -73,7 +73,7 @@ typedef struct Term
 	const struct Term *integer; /* that it has exactly the value of */
 
 	/* If it is a date or timestamp */
-	bool		may_be_zero;
+	const char *date_misfit;	/* a test of $1 for any value that is no date */
 } Term;
 
 /* An operator applied to two terms */
@@ -106,6 +106,7 @@ typedef struct Source
 	const TableDescription *description;
 	List	   *columns;		/* a subquery's Terms, by attnum - 1 */
 	bool		is_nullable;	/* by an outer join */
+	bool		is_cut;			/* see cuts.c */
 } Source;
 
 /* One SELECT, while it is being written */
@@ -133,7 +134,7 @@ typedef struct Select
 /* What the SELECTs of a statement share */
 struct Statement
 {
-	Oid			userid;
+	const QueryRequest *request;
 	RemoteTransaction *transaction; /* that holds its tables still, if any */
 	Select	   *select;			/* the innermost that is open */
 	int			naliases;
@@ -144,6 +145,7 @@ struct Statement
 	List	   *witnesses;		/* SQL for a NULL of each column it relies on */
 	List	   *witnessed;		/* their RemoteColumns */
 	bool		has_barrier;
+	bool		has_constant_subquery;	/* which TiDB runs even for EXPLAIN */
 	bool		needs_all_rows;	/* to group, sort or limit them */
 };
 
@@ -305,6 +307,11 @@ extern bool can_be_tested(Deparser *deparser, const Term *term);
 extern Term *export_term(Select *select, const Term *term, const char *alias);
 extern bool write_conditions(Deparser *deparser, Node *quals, List **conditions);
 extern const char *write_from(Deparser *deparser, Node *node, List **conditions);
+
+/* cuts.c */
+extern const char *cut_hint(const Deparser *deparser);
+extern QueryRequest *request_with_cuts(const Deparser *deparser, const char *sql, const char *database);
+extern const char *write_table(Deparser *deparser, Source *source);
 
 /* query.c */
 extern Deparser statement_deparser(const QueryRequest *request);

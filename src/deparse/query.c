@@ -25,7 +25,7 @@ statement_deparser(const QueryRequest *request)
 {
 	Statement  *statement = palloc0(sizeof(Statement));
 
-	statement->userid = request->userid;
+	statement->request = request;
 	return (Deparser) {request->table, NULL, 0, request->read_operand, request->reader_arg, TRIP_FREELY, statement};
 }
 
@@ -201,7 +201,7 @@ select_sql(const Select *select)
 	foreach(cell, select->sources)
 	{
 		Source	   *source = lfirst(cell);
-		const char *hint = source->table ? engine_hint(source->table, source->alias) : NULL;
+		const char *hint = source->table && !source->is_cut ? engine_hint(source->table, source->alias) : NULL;
 
 		if (hint)
 			hints = lappend(hints, unconstify(char *, hint));
@@ -246,6 +246,7 @@ write_scalar_subquery(Deparser *deparser, Query *query)
 
 	/* It may have several rows. */
 	deparser->may_fail |= !query->hasAggs || query->groupClause != NIL;
+	deparser->statement->has_constant_subquery |= select->outer_references == 0;
 	result = term_with_sql(value, psprintf("(%s)", select_sql(select)));
 	if (value->shown_scale_sql)
 	{
@@ -299,7 +300,10 @@ write_sublink(Deparser *deparser, SubLink *sublink)
 		result = write_membership(deparser, query, (OpExpr *) sublink->testexpr, sublink->subLinkType == ANY_SUBLINK);
 	else if (sublink->subLinkType == EXISTS_SUBLINK && (select = open_select(deparser, query)) != NULL &&
 			 close_select(deparser))
+	{
+		statement->has_constant_subquery |= select->outer_references == 0;
 		result = make_condition("EXISTS (%s)", select_sql(select));
+	}
 
 	/* A failure leaves its SELECT open, and the caller may go on. */
 	statement->select = outer;

@@ -153,6 +153,7 @@ deparse_query(const QueryRequest *request, List *wanted)
 	Finisher	finisher = {&deparser, open_select(&deparser, request->query)};
 	Select	   *select = finisher.select;
 	WrittenQuery written = {0};
+	QueryRequest *with_cuts;
 	ListCell   *cell;
 
 	if (select)
@@ -171,6 +172,8 @@ deparse_query(const QueryRequest *request, List *wanted)
 	/* The plan for other values, or for another snapshot, may be slow or even wrong. */
 	if (writes_for_tidb(&deparser))
 		select->hints = list_make1("IGNORE_PLAN_CACHE()");
+	if (cut_hint(&deparser))
+		select->hints = lappend(select->hints, unconstify(char *, cut_hint(&deparser)));
 	written.remote = sql_with_placeholders(select_sql(select), deparser.params);
 	written.remote.ncolumns = Max(list_length(select->outputs), 1);
 	written.may_fail = deparser.may_fail;
@@ -186,7 +189,9 @@ deparse_query(const QueryRequest *request, List *wanted)
 		written.tables = lappend(written.tables, table);
 	}
 	describe_result(&written, finisher.columns, request->table);
-	return written;
+
+	with_cuts = written.obstacle ? NULL : request_with_cuts(&deparser, written.text, written.remote.database);
+	return with_cuts ? deparse_query(with_cuts, wanted) : written;
 }
 
 /* A column whose type is not what the query took it for, or NULL */

@@ -96,18 +96,14 @@ guarded(Deparser *deparser, const Term *term, const char *misfit)
 Term *
 computable(Deparser *deparser, Term *term)
 {
-	const char *sql = typed_sql(term);
-	const char *misfit = term->may_be_zero ?
-		psprintf("YEAR(%s) = 0 OR MONTH(%s) = 0 OR DAYOFMONTH(%s) NOT BETWEEN 1 AND 28 AND DATE_ADD(%s, INTERVAL 0 DAY) IS NULL",
-				 sql, sql, sql, sql) :
-		invalid_text_sql(deparser, term);
+	const char *misfit = term->date_misfit ? fill_template(term->date_misfit, &term) : invalid_text_sql(deparser, term);
 
 	if (!misfit)
 		return term;
 	if (deparser->tripwires == TRIP_NEVER)
 		return NULL;
 	term = with_tripwire(deparser, term, misfit);
-	term->may_be_zero = false;
+	term->date_misfit = NULL;
 	return term;
 }
 
@@ -177,6 +173,20 @@ decodes_unchanged(const RemoteField *field, Oid type, int32 typmod)
 			break;
 	}
 	return false;
+}
+
+/*
+ * A TIMESTAMP can be all zero.  The others can be zero in part, or a day such as 02-31.
+ * TiDB evaluates all arms of a condition, so the slow sum is given NULL for most days.
+ */
+#define NO_SUCH_DAY "DAYOFMONTH($1) > 28 AND DATE_ADD(IF(DAYOFMONTH($1) > 28, $1, NULL), INTERVAL 0 DAY) IS NULL"
+
+static const char *
+date_misfit(const RemoteField *field, bool null_zero_dates)
+{
+	if (field->type == REMOTE_TIMESTAMP)
+		return null_zero_dates ? NULL : "YEAR($1) = 0";
+	return null_zero_dates ? NO_SUCH_DAY : "YEAR($1) * MONTH($1) * DAYOFMONTH($1) = 0 OR " NO_SUCH_DAY;
 }
 
 static void
@@ -252,7 +262,7 @@ table_column_term(Deparser *deparser, const Source *source, Var *var)
 	if (remote_type_has_date(column->field.type))
 	{
 		term->scale = Max(column->field.scale, 0);
-		term->may_be_zero = !null_zero_dates;
+		term->date_misfit = date_misfit(&column->field, null_zero_dates);
 		if (null_zero_dates)
 			term->sql = psprintf("IF(YEAR(%s) AND MONTH(%s) AND DAY(%s), %s, NULL)",
 								 name, name, name, name);

@@ -25,6 +25,9 @@ typedef struct RemoteRel
 	List	   *filter;			/* clauses that are left to PostgreSQL */
 	List	   *nullable_sides; /* of its outer joins, lowest first */
 	Cost		cost;			/* of the server's work */
+	Cost		read_cost;		/* of its tables, each by its own filter */
+	Cost		repeated_cost;	/* of what a local plan gets for free */
+	bool		has_lookup;		/* does an index serve one of those filters? */
 	bool		has_inner_order;	/* from a subquery, which the server would drop */
 	bool		is_repeatable;	/* would it give the same rows twice? */
 	bool		lacks_run_conditions;	/* which only a parent query can add */

@@ -59,6 +59,9 @@ absorb_remote_rel(RemoteRel *remote, const RemoteRel *part)
 	remote->table = part->table;
 	remote->users = list_union_oid(remote->users, part->users);
 	remote->cost += part->cost;
+	remote->read_cost += part->read_cost;
+	remote->repeated_cost += part->repeated_cost;
+	remote->has_lookup |= part->has_lookup;
 	return true;
 }
 
@@ -142,13 +145,15 @@ remote_table(PlannerInfo *root, RelOptInfo *rel, TidbRel *info)
 {
 	RemoteRel  *remote = palloc0(sizeof(RemoteRel));
 	RangeTblEntry *entry = makeNode(RangeTblEntry);
+	double		rows = scan_read_rows(root, rel);
 	List	   *others = NIL;
 	ListCell   *cell;
 
 	entry->rtekind = RTE_RELATION;
 	entry->relid = info->table->relid;
 	*remote = (RemoteRel) {query_of_entry(rel->relid, entry), info->table, list_make1_oid(rel->userid),
-	.cost = cpu_tuple_cost * scan_read_rows(root, rel),.is_repeatable = true};
+	.cost = cpu_tuple_cost * rows,.read_cost = cpu_tuple_cost * rows,
+	.has_lookup = rows < rel->tuples || rel->tuples <= 1,.is_repeatable = true};
 	remote->query->jointree->quals = (Node *) extract_actual_clauses(info->pushed, false);
 
 	foreach(cell, info->local)

@@ -215,6 +215,33 @@ subquery_entry(Query *query)
 	return entry;
 }
 
+/* A whole query's own subplan is there only to fall back on. */
+static bool
+scans_cte(PlannerInfo *root, const Plan *plan, const PlannerInfo *cte)
+{
+	if (!plan || IsA(plan, CustomScan))
+		return false;
+	if (IsA(plan, CteScan))
+		return subplan_root(root, ((const CteScan *) plan)->ctePlanId) == cte;
+	return scans_cte(root, outerPlan(plan), cte) || scans_cte(root, innerPlan(plan), cte);
+}
+
+/* The outermost query's InitPlans stay here, and so does any CTE that they scan. */
+static bool
+is_fetched_anyway(PlannerInfo *root, const PlannerInfo *cte)
+{
+	ListCell   *cell;
+
+	foreach(cell, root->parent_root ? NIL : root->init_plans)
+	{
+		SubPlan    *initplan = lfirst(cell);
+
+		if (initplan->subLinkType != CTE_SUBLINK && scans_cte(root, planner_subplan_get_plan(root, initplan), cte))
+			return true;
+	}
+	return false;
+}
+
 /*
  * The planner charges for a CTE once, at the top of its query level.  A plan that
  * takes it to the server saves that, so those that scan it here must look dearer.
@@ -241,7 +268,9 @@ remote_subquery(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *entry)
 	/* Each use of a CTE computes it anew, and must get the same rows. */
 	if (!subroot || !remote || (uses > 1 && !remote->is_repeatable) || subroot->parse->commandType != CMD_SELECT)
 		return NULL;
-	if (entry->rtekind == RTE_CTE)
+	if (entry->rtekind == RTE_CTE && is_fetched_anyway(root, subroot))
+		remote->repeated_cost = remote->cost;
+	else if (entry->rtekind == RTE_CTE)
 		charge_for_cte(rel, subroot, uses);
 	own = subquery_entry(remote->query);
 	own->security_barrier = entry->security_barrier;

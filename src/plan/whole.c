@@ -25,6 +25,9 @@ make_whole_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlis
 	List	   *shown = NIL;
 	ListCell   *cell;
 
+	/* After a lookup the other tables are mostly reached by index, and the query must stay one round trip. */
+	bool		may_cut = is_worth_cutting(remote->has_lookup ? remote->cost : remote->read_cost);
+
 	foreach(cell, local->targetlist)
 	{
 		TargetEntry *target = lfirst(cell);
@@ -42,7 +45,8 @@ make_whole_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlis
 	plan->flags = path->flags;
 	plan->methods = &whole_query_methods;
 	plan->custom_private = list_make5(remote->query, remote->users, lsecond(path->custom_private), remote->filter, shown);
-	plan->custom_private = lappend(lappend(plan->custom_private, lthird(path->custom_private)), obstacle_node(rel));
+	plan->custom_private = list_concat(plan->custom_private, list_make3(lthird(path->custom_private), obstacle_node(rel),
+																		makeBoolean(may_cut)));
 	return &plan->scan.plan;
 }
 
@@ -91,7 +95,8 @@ limit_remote_cost(RemoteRel *remote, RelOptInfo *rel)
 	Path	   *local = cheapest_local_path(rel);
 
 	if (local)
-		remote->cost = Min(remote->cost, share * Max(local->total_cost - cpu_tuple_cost * ROUND_TRIP_TUPLES, 0));
+		remote->cost = Min(remote->cost,
+						   remote->repeated_cost + share * Max(local->total_cost - cpu_tuple_cost * ROUND_TRIP_TUPLES, 0));
 }
 
 /* A set operation's paths have columns of their own, and may end in a flag. */

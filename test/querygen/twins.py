@@ -93,19 +93,23 @@ class Twins:
     """One local database, with a session for each side."""
 
     def __init__(self, db, locale):
-        self._db, self.locale, self.zone = db, locale, "UTC"
+        self._db, self.locale, self.zone, self.cuts_tables = db, locale, "UTC", False
         create_local(db)
         self.connect()
 
     def connect(self):
         wait_until(self._db.postgres.is_ready, "PostgreSQL to recover", START_TIMEOUT)
-        zone = f"SET TimeZone = '{self.zone}';"
-        self.foreign = Side(self._db, "remote", zone + EXPLAINING)
-        self.twin = Side(self._db, "twin", zone)
+        self.foreign = Side(self._db, "remote", self.settings() + EXPLAINING)
+        self.twin = Side(self._db, "twin", f"SET TimeZone = '{self.zone}'")
 
-    def start_batch(self, zone):
-        self.zone = zone
-        self.foreign.run(f"SET TimeZone = '{zone}'")
+    def settings(self):
+        """Of the foreign side. With a size of 0, even these small tables are cut into ranges."""
+        return (f"SET TimeZone = '{self.zone}';"
+                f" SET min_parallel_table_scan_size = {0 if self.cuts_tables else 'DEFAULT'};")
+
+    def start_batch(self, zone, cuts_tables):
+        self.zone, self.cuts_tables = zone, cuts_tables
+        self.foreign.run(self.settings())
         # Rows that were rolled back would pile up in the twin.
         if self.twin.run(f"SET TimeZone = '{zone}'; TRUNCATE target").sqlstate:
             self.connect()  # after a crash in another database
