@@ -126,6 +126,7 @@ typedef struct RemoteQuery
 	int			ncolumns;		/* or ANY_COLUMNS */
 	bool		reusable;		/* is it worth keeping prepared? */
 	bool		has_star;		/* may its columns change between runs? */
+	bool		has_unique_order;	/* so that one snapshot gives one sequence */
 	const char *database;		/* for unqualified names; NULL if it has none */
 } RemoteQuery;
 

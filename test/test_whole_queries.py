@@ -341,6 +341,13 @@ def test_falling_back_on_a_cte_that_has_begun(db):
     assert fallback_reasons(plan)
 
 
+def test_a_cte_that_is_fetched_anyway_is_not_computed_again(db):
+    plan = compare(db, "WITH w AS (SELECT day, sum(amount) AS total FROM sale GROUP BY 1) SELECT day"
+                       " FROM w WHERE total = (SELECT percentile_disc(1) WITHIN GROUP"
+                       " (ORDER BY total) FROM w)")
+    assert len(remote_statements(plan)) == 1
+
+
 def test_cursors(db):
     statement = "SELECT day, sum(amount) FROM sale GROUP BY 1 ORDER BY 1"
     rows = on_twins(db, statement)

@@ -215,9 +215,12 @@ RemoteQuery
 range_query(TidbScan *scan, const char *range)
 {
 	ScanQuery	query = *scan->query;
+	RemoteQuery result;
 
 	if (!scan->is_split)
 		return scan_query_for_range(&query, scan->table, SPLIT_NONE, range);
 	query.order = scan->splits.order;
-	return scan_query_for_range(&query, scan->table, scan->splits.source, range);
+	result = scan_query_for_range(&query, scan->table, scan->splits.source, range);
+	result.has_unique_order = query.order != NULL;
+	return result;
 }

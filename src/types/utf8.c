@@ -12,7 +12,10 @@
 
 #include "private.h"
 
-typedef uint8 Bytes __attribute__((vector_size(16)));
+/* SSE2 compares only signed bytes in one step, so each is loaded with its top bit flipped. */
+typedef int8 Bytes __attribute__((vector_size(16)));
+
+#define BYTE(value) ((int8) ((value) - 0x80))
 
 /* The farthest that a character's first byte is from its last */
 #define LOOK_BEHIND 3
@@ -23,7 +26,7 @@ load(const char *from)
 	Bytes		bytes;
 
 	memcpy(&bytes, from, sizeof(bytes));
-	return bytes;
+	return bytes ^ BYTE(0);
 }
 
 static inline int64
@@ -32,7 +35,7 @@ sum(Bytes bytes)
 	int64		total = 0;
 
 	for (size_t i = 0; i < sizeof(bytes); i++)
-		total += bytes[i];
+		total += (uint8) bytes[i];
 	return total;
 }
 
@@ -43,7 +46,7 @@ sum(Bytes bytes)
 int64
 count_utf8_characters(char *text, Size length)
 {
-	const Size	block_size = PG_UINT8_MAX * sizeof(Bytes);
+	const Size	block_size = PG_INT8_MAX * sizeof(Bytes);
 	int64		characters = length;
 	Bytes		faults = {0};
 
@@ -60,16 +63,16 @@ count_utf8_characters(char *text, Size length)
 		{
 			Bytes		byte = load(at);
 			Bytes		before = load(at - 1);
-			Bytes		continues = (Bytes) ((byte & 0xC0) == 0x80);
-			Bytes		must_continue = (Bytes) ((before >= 0xC0) | (load(at - 2) >= 0xE0) |
-												 (load(at - 3) >= 0xF0));
+			Bytes		continues = (byte ^ BYTE(0)) < (int8) 0xC0;
+			Bytes		must_continue = (before > BYTE(0xBF)) | (load(at - 2) > BYTE(0xDF)) | (load(at - 3) > BYTE(0xEF));
 
-			/* Overlong forms, surrogates, and code points past U+10FFFF */
-			Bytes		banned = (Bytes) ((byte == 0) | ((byte & 0xFE) == 0xC0) | (byte > 0xF4) |
-										  ((before == 0xE0) & (byte < 0xA0)) |
-										  ((before == 0xED) & (byte >= 0xA0)) |
-										  ((before == 0xF0) & (byte < 0x90)) |
-										  ((before == 0xF4) & (byte >= 0x90)));
+			/*
+			 * Overlong forms, surrogates, and code points past U+10FFFF.  After E0
+			 * or F0 the low values are banned, and after ED or F4 the high ones.
+			 */
+			Bytes		banned = (byte == BYTE(0)) | ((byte | 1) == BYTE(0xC1)) | (byte > BYTE(0xF4)) |
+				(before == (BYTE(0xE0) | ((byte > BYTE(0x9F)) & 0x0D))) |
+				(before == (BYTE(0xF0) | ((byte > BYTE(0x8F)) & 0x04)));
 
 			faults |= (continues ^ must_continue) | banned;
 			continuations -= continues; /* true is -1 */
