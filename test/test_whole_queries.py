@@ -342,8 +342,8 @@ def test_falling_back_on_a_cte_that_has_begun(db):
 
 
 def test_a_cte_that_is_fetched_anyway_is_not_computed_again(db):
-    plan = compare(db, "WITH w AS (SELECT day, sum(amount) AS total FROM sale GROUP BY 1) SELECT day"
-                       " FROM w WHERE total = (SELECT percentile_disc(1) WITHIN GROUP"
+    plan = compare(db, "WITH w AS (SELECT day, sum(amount) AS total FROM sale GROUP BY 1)"
+                       " SELECT day FROM w WHERE total = (SELECT percentile_disc(1) WITHIN GROUP"
                        " (ORDER BY total) FROM w)")
     assert len(remote_statements(plan)) == 1
 
