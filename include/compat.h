@@ -48,6 +48,14 @@ extern PGDLLEXPORT void _PG_init(void);
 				  ->ri_RangeTableIndex, estate)->checkAsUser
 #endif
 
+/* The columns that a query itself names, of a table that is no inheritance child */
+#if PG_VERSION_NUM >= 160000
+#define selected_columns(query, rte) \
+	((rte)->perminfoindex ? getRTEPermissionInfo((query)->rteperminfos, rte)->selectedCols : NULL)
+#else
+#define selected_columns(query, rte) ((rte)->selectedCols)
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #define attribute_is_stored(attribute) \
 	(!(attribute)->attisdropped && (attribute)->attgenerated != ATTRIBUTE_GENERATED_VIRTUAL)

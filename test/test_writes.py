@@ -150,6 +150,18 @@ def test_changing_partitions(parted, path):
     assert db.sql("SELECT * FROM p ORDER BY 1") == [(11, 1), (12, 2), (13, 0)]
 
 
+def test_rows_have_no_ctid(parted):
+    db = parted
+    db.sql(f"INSERT INTO p {series(6, 'n, n % 3')}")
+    for statement in ("DELETE FROM zero WHERE ctid NOT IN (SELECT min(ctid) FROM zero GROUP BY id)",
+                      "DELETE FROM p a USING p b WHERE a.id = b.id AND a.ctid < b.ctid",
+                      "SELECT ctid FROM two UNION ALL SELECT ctid FROM zero"):
+        with fails("0A000", "have no ctid"):
+            db.sql(statement)
+    assert len(db.sql("SELECT ctid FROM p WHERE part = 2")) == 2
+    assert len(db.sql("SELECT * FROM p FOR UPDATE")) == 6
+
+
 def test_an_update_of_partitions_pruned_at_run_time(parted, path):
     parted.sql("INSERT INTO p VALUES (1, 0), (2, 1); SET plan_cache_mode = force_generic_plan;"
                f" PREPARE u (int) AS UPDATE p SET id = id + 10 WHERE part = $1 AND {path};"

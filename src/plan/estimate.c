@@ -117,6 +117,7 @@ tidbGetForeignRelSize(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	bool		is_analyzed = rel->tuples >= 0;
 	ListCell   *cell;
 
+	refuse_ctid(root, rel);
 	rel->fdw_private = info;
 	info->table = tidb_table(relid, rel->userid);
 	info->description = describe_table(info->table, true);

@@ -9,9 +9,13 @@
 
 #include "access/sysattr.h"
 #include "catalog/pg_type.h"
+#include "compat.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/appendinfo.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
 #include "private.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 int
@@ -29,6 +33,24 @@ tidbAddForeignUpdateTargets(PlannerInfo *root, Index varno, RangeTblEntry *rte,
 	add_row_identity_var(root,
 						 makeVar(varno, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0),
 						 varno, "ctid");
+}
+
+/* No query may see those: deleting duplicates by ctid would delete every row. */
+void
+refuse_ctid(PlannerInfo *root, const RelOptInfo *rel)
+{
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
+	AppendRelInfo *link = root->append_rel_array ? root->append_rel_array[rel->relid] : NULL;
+	Oid			relid = rte->relid;
+
+	for (; link && OidIsValid(link->parent_reloid); link = root->append_rel_array[link->parent_relid])
+		rte = planner_rt_fetch(link->parent_relid, root);
+	if (bms_is_member(SelfItemPointerAttributeNumber - FirstLowInvalidHeapAttributeNumber,
+					  selected_columns(root->parse, rte)))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("rows of foreign table \"%s\" have no ctid", get_rel_name(relid)),
+				errhint("Find rows by their key."));
 }
 
 /*

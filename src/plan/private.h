@@ -109,6 +109,9 @@ extern const char *add_whole_path(PlannerInfo *root, RelOptInfo *rel, RemoteRel 
 /* upper.c */
 extern void push_upper_step(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output);
 
+/* modify.c */
+extern void refuse_ctid(PlannerInfo *root, const RelOptInfo *rel);
+
 /* limit.c */
 extern bool limit_applies_to_scan(PlannerInfo *root, RelOptInfo *rel, List **sort_keys);
 
