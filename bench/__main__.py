@@ -13,13 +13,14 @@ from harness.installation import Installation
 from harness.process import run_main
 from harness.servers import running_servers
 
-from . import keys, lookup, memory, queries, scaling, scans, soak, streams, sync, writes
+from . import (clients, keys, lookup, memory, queries, scaling, scans, settings, shapes, soak,
+               streams, sync, writes)
 from .report import Result, print_report
 from .workbench import Workbench
 
 SECTIONS: dict[str, Callable[[Workbench], Iterator[Result]]] = {
     "scan": scans.lineitem,
-    "clients": scans.through_clients,
+    "clients": clients.lineitem,
     "refresh": scans.refresh,
     "lookup": lookup.by_key,
     "keys": keys.local_keys,
@@ -38,6 +39,13 @@ SECTIONS: dict[str, Callable[[Workbench], Iterator[Result]]] = {
     "rollup": queries.rollup,
     "sync": sync.copies,
     "batches": sync.micro_batches,
+    "shapes": shapes.every_feature,
+    "lists": settings.long_lists,
+    "tables": settings.many_tables,
+    "first": settings.first_query,
+    "latency": settings.latency,
+    "tls": settings.tls,
+    "crowd": settings.many_clients,
     "soak": soak.mixed_work,
 }
 DEFAULT_SECTIONS = [name for name in SECTIONS if name != "soak"]
@@ -55,11 +63,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--write-rows", type=int, default=100_000, metavar="N",
                         help="rows that load and update write in a run (default: %(default)s)")
     parser.add_argument("--large", action="store_true",
-                        help="use 6 million rows in memory and batches, which take minutes")
+                        help="use millions of rows in memory, batches and shapes; takes minutes")
     parser.add_argument("--scale", type=float, default=0.1, metavar="S",
                         help="TPC-H's scale, for tpch, dashboard and rollup (default: %(default)s)")
     parser.add_argument("--queries", type=lambda text: text.split(","), default=[], metavar="LIST",
-                        help="only these of tpch and dashboard, such as 1,17,grafana-buckets")
+                        help="only these of tpch, dashboard and shapes, such as 17,wide")
     parser.add_argument("--skip-mysql-fdw", action="store_true",
                         help="leave mysql_fdw out of tpch and dashboard")
     parser.add_argument("--duration", type=int, default=600, metavar="S",
@@ -78,7 +86,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--duration must be at least 10, and --rate must not be negative")
     if not 0.01 <= arguments.scale <= 100:
         parser.error("--scale must be from 0.01 to 100")
-    names = [*queries.TPCH, *queries.DASHBOARD]
+    names = [*queries.TPCH, *queries.DASHBOARD,
+             *(table.name for table in (*shapes.SHAPES, shapes.HUGE))]
     if unknown := [name for name in arguments.queries if name not in names]:
         parser.error(f"no query is named {unknown[0]}; there are: {', '.join(names)}")
     if arguments.reuse and not os.environ.get("TIDB_HOST"):

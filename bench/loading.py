@@ -48,7 +48,7 @@ def load(remote: Remote, database: str, table: Table) -> None:
             return
         print(f"Loading {table.rows:,} rows into {table.name}")
         query(connection, f"DROP TABLE IF EXISTS {table.name}")
-        query(connection, f"CREATE TABLE {table.name} ({table.columns})")
+        query(connection, f"CREATE TABLE {table.name} ({table.columns}) {table.options}")
 
         lines = text_lines(table, table.rows)
         while batch := list(islice(lines, ROWS_PER_TRANSACTION)):

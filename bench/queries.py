@@ -55,7 +55,6 @@ class Timing:
 
 def _prepare(bench: Workbench, schema: Schema, texts: Iterable[str]) -> None:
     """Give both wrappers the tables that the queries name, and copy those into `local`."""
-    bench.db.sql("CREATE SCHEMA IF NOT EXISTS local")
     for name in sorted(set(TABLE_NAME.findall(" ".join(texts)))):
         table = schema.tables[name]
         bench.prepare(table, compared=not bench.options.skip_mysql_fdw)
@@ -128,7 +127,7 @@ def _time_queries(bench: Workbench, label: str, queries: dict[str, str],
               if not bench.options.queries or name in bench.options.queries}
     schema = Schema(bench.options.scale)
     _prepare(bench, schema, chosen.values())
-    local = bench.connect("local")
+    local = bench.local.session
     rival = None if bench.options.skip_mysql_fdw else Rival(bench)
     timings = []
     for name, text in chosen.items():

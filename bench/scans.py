@@ -1,19 +1,16 @@
 """Sections that read a whole table."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
 from typing import NamedTuple
 
-from harness.process import scratch_folder
-
 from .limit import discarding_client
 from .measure import cpu_seconds, full_scan, interleaved, seconds
 from .report import Result, comparison, figure
 from .tables import LINEITEM, NARROW, TEXT_HEAVY, Table
-from .workbench import FETCH_SIZE, Side, Workbench
+from .workbench import Side, Workbench
 
 
 class Sample(NamedTuple):
@@ -70,29 +67,3 @@ def refresh(bench: Workbench) -> Iterator[Result]:
     for side in bench.sides:
         side.session.execute("DROP MATERIALIZED VIEW snapshot")
     yield comparison("lineitem: REFRESH MATERIALIZED VIEW", *times, "s", 2.5)
-
-
-def through_clients(bench: Workbench) -> Iterator[Result]:
-    """The scan with its rows formatted and sent to psql, which also pays for connecting."""
-    select = "SELECT * FROM lineitem"
-    ways = {"COPY (SELECT ...) TO": ["-c", f"COPY ({select}) TO STDOUT"],
-            "a cursor": ["-c", "BEGIN", "-c", f"DECLARE rows CURSOR FOR {select}",
-                         *["-c", f"FETCH {FETCH_SIZE} FROM rows"] * (LINEITEM.rows // FETCH_SIZE),
-                         "-c", "COMMIT"],
-            "psql": ["-c", select]}
-
-    def psql(side: Side, arguments: list[str], output: str = os.devnull) -> float:
-        command = ["psql", "-XAtq", "--set=ON_ERROR_STOP=1", f"--output={output}", *arguments]
-        return seconds(partial(side.client, command))
-
-    def printed(side: Side, arguments: list[str]) -> int:
-        with scratch_folder() as folder:
-            psql(side, arguments, str(folder / "rows"))
-            with (folder / "rows").open("rb") as lines:
-                return sum(map(hash, lines))
-
-    bench.prepare(LINEITEM)
-    for way, arguments in ways.items():
-        bench.agreed(way, partial(printed, arguments=arguments))
-        yield comparison(f"lineitem: through {way}",
-                         *bench.compare(partial(psql, arguments=arguments)), "s")

@@ -21,6 +21,7 @@ class Table:
     rows: int
     columns: str
     generate: Callable[[random.Random], Iterator[Row]]  # at least `rows`, in key order
+    options: str = ""  # of CREATE TABLE
 
 
 def prose(rng: random.Random, words: list[str]) -> Callable[[int, int], str]:

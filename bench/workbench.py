@@ -17,7 +17,7 @@ from harness.process import Command, capture
 from harness.remote import Remote
 from harness.servers import Servers
 
-from .loading import claim_database, create_ledger, load
+from .loading import claim_database, create_ledger, load, text_lines
 from .measure import medians
 from .tables import Table
 
@@ -59,8 +59,9 @@ class Workbench:
 
         self.create_server("tidb_fdw", servers.remote)
         self.db.create_server("mysql_fdw", wrapper="mysql_fdw", fetch_size=FETCH_SIZE)
-        self.db.sql("CREATE SCHEMA mysql_fdw")
-        self.sides = (self._side("tidb_fdw"), self._side("mysql_fdw"))
+        self.db.sql("CREATE SCHEMA tidb_fdw; CREATE SCHEMA mysql_fdw; CREATE SCHEMA local")
+        self.local = self.side("local")
+        self.sides = (self.side("tidb_fdw"), self.side("mysql_fdw"))
 
     def create_server(self, name: str, through: Remote) -> None:
         """With default options, but for the one without which MariaDB is read serially."""
@@ -72,7 +73,7 @@ class Workbench:
         session.execute(f"SET search_path = {schema}")
         return session
 
-    def _side(self, name: str) -> Side:
+    def side(self, name: str) -> Side:
         environment = self.servers.environment() | self.db.environment()
         environment["PGOPTIONS"] = f"{os.environ.get('PGOPTIONS', '')} -c search_path={name}"
         return Side(name, self.connect(name), environment)
@@ -87,11 +88,21 @@ class Workbench:
         if compared:
             self.check_rows(table.name, table.rows)
 
+    def prepare_with_copy(self, table: Table) -> None:
+        """Load a table for both wrappers, and put the same rows into the schema `local`."""
+        self.prepare(table, compared=False)
+        if self.db.value("SELECT to_regclass(%s)", [f"local.{table.name}"]):
+            return
+        self.db.sql(f"CREATE UNLOGGED TABLE local.{table.name} (LIKE tidb_fdw.{table.name})")
+        with self.db.local.cursor().copy(f"COPY local.{table.name} FROM STDIN") as copy:
+            for line in text_lines(table, table.rows):
+                copy.write(line)
+
     @contextmanager
     def empty_table(self, name: str, like: Table) -> Iterator[None]:
         """A remote table for both wrappers to write, which --reuse does not keep."""
         self.db.remote_sql(f"DROP TABLE IF EXISTS {name}")
-        self.db.remote_sql(f"CREATE TABLE {name} ({like.columns})")
+        self.db.remote_sql(f"CREATE TABLE {name} ({like.columns}) {like.options}")
         self._declare(name)
         yield
         self.db.sql(f"DROP FOREIGN TABLE tidb_fdw.{name}, mysql_fdw.{name}")

@@ -162,6 +162,23 @@ public final class Client {
         show("SELECT state, inserted FROM tidb_fdw_jobs");
     }
 
+    /** For the benchmark: reads a relation, and prints a hash of its rows and the seconds taken. */
+    void timed() throws SQLException {
+        ResultSet name = connection.createStatement().executeQuery("SHOW bench.relation");
+        name.next();
+        long started = System.nanoTime();
+        ResultSet rows = connection.createStatement().executeQuery("TABLE " + name.getString(1));
+        int columns = rows.getMetaData().getColumnCount();
+        long hash = 0;
+        while (rows.next()) {
+            for (int i = 1; i <= columns; i++) {
+                hash += rows.getString(i).hashCode();
+            }
+        }
+        print(hash);
+        print((System.nanoTime() - started) / 1e9);
+    }
+
     /** Runs a statement with (n, n * 10) for each n, and gives its row counts or its SQLSTATE. */
     private String batch(String sql, int first, int last) throws SQLException {
         try (PreparedStatement statement = connection.prepareStatement(sql)) {
