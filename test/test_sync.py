@@ -145,6 +145,29 @@ def test_a_crowded_first_column_is_cut_by_the_next(copy, db):
     copy.assert_equal()
 
 
+def test_uneven_keys_make_even_commits(db):
+    """The keys grow denser and sparser again, and end at the last bigint."""
+    copy = Copy(db, to_remote=False)
+    copy.create("id BIGINT PRIMARY KEY, v INT", rows=2000, values="(n - 700)::bigint ^ 3, n")
+    db.sql(f"INSERT INTO src {series(350, f'{2**63 - 351} + n, n')}")
+    assert copy.sync(range_rows=100) == Counts(inserted=2350)
+    commits = [rows for rows, in db.sql("SELECT count(*) FROM dst GROUP BY xmin::text")]
+    assert max(commits) <= 110 and len(commits) < 40
+    copy.assert_equal()
+
+
+@pytest.mark.tidb_only
+def test_a_slow_source_is_read_over_several_streams(db, relay):
+    copy = Copy(db, to_remote=False)
+    copy.create("id INT PRIMARY KEY, v TEXT", rows=4500, values="n, repeat('x', 200)")
+    db.sql("ANALYZE src")
+    session = db.connect()
+    session.execute("SET min_parallel_table_scan_size = 0")
+    relay.sent, relay.bandwidth = bytearray(), 2e5
+    session.execute(call(range_rows=1500))
+    assert relay.sent.count(b"TABLESAMPLE") == 3 and last_job(session).inserted == 4500
+
+
 @pytest.mark.parametrize("type, keys", [
     ("timestamp", "'infinity', '-infinity', '2020-01-01'"),
     ("date", "'0044-03-15 BC', '5000000-01-01', '2020-01-01'"),

@@ -117,6 +117,36 @@ def test_a_micro_batch_reads_only_new_rows(copy, db, relay):
     assert relay.bytes_down - size < 20000 and relay.round_trips - trips < 50
 
 
+def test_a_small_micro_batch_reads_the_source_once(db, relay):
+    copy = Copy(db, to_remote=False)
+    copy.create(rows=10)
+    copy.sync(watermark="v")
+    db.sql(f"UPDATE src SET v = 200 WHERE id = 3; INSERT INTO src {series(9, '10 + n, 100 + n')}")
+    relay.sent = bytearray()
+    assert copy.sync(watermark="v") == Counts(inserted=9, updated=1)
+    assert relay.sent.count(b"`v` >= ") == 1 and last_job(db.local).read_from == "200"
+    copy.assert_equal()
+
+
+@pytest.mark.parametrize("rows, width", [(10_500, 1), (300, 1000)], ids=["many", "wide"])
+def test_a_backlog(copy, db, rows, width):
+    copy.create("id INT PRIMARY KEY, v TEXT", rows=1)
+    copy.sync(watermark="id")
+    db.sql("INSERT INTO src " + series(rows, f"1 + n, repeat('x', {width})"))
+    db.sql(f"SET work_mem = '{'64kB' if width > 1 else '4MB'}'")
+    assert copy.sync(watermark="id", recheck=True) == Counts(inserted=rows)
+    assert last_job(db.local).read_from == str(1 + rows)
+    copy.assert_equal()
+
+
+def test_a_micro_batch_s_row_waits_for_a_later_one(db):
+    copy = Copy(db, to_remote=False)
+    copy.create(target="id int PRIMARY KEY, v int REFERENCES dst", rows=1, values="1, 1")
+    copy.sync(watermark="id")
+    db.sql("INSERT INTO src VALUES (2, 4), (3, 99), (4, 1)")
+    assert copy.sync(watermark="id", max_errors=1) == Counts(inserted=2, rejected=1)
+
+
 def test_a_late_row_with_a_time(copy, db):
     """Nothing but the job keeps a row from landing twice here."""
     copy.create_each("id int, at timestamp", "id INT, at DATETIME(6)")

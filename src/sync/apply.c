@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <time.h>
+
 #include "miscadmin.h"
 #include "private.h"
 #include "utils/builtins.h"
@@ -14,9 +16,13 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 /* So many are no accident of order. */
 #define MAX_POSTPONED 10000
+
+/* A backend that computes for this much of a copy's time is not waiting for the source. */
+#define MIN_BUSY_SHARE 0.7
 
 typedef struct Batch
 {
@@ -31,8 +37,7 @@ run_write(const char *sql, const Keys *keys, int commit_rows)
 	int			level = NewGUCNestLevel();
 	uint64		rows;
 
-	set_config_option("tidb_fdw.commit_rows", psprintf("%d", commit_rows), PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-					  true, 0, false);
+	set_for_now("tidb_fdw.commit_rows", psprintf("%d", commit_rows));
 	rows = run_sql(sql, keys, false);
 	AtEOXact_GUC(true, level);
 	return rows;
@@ -63,12 +68,35 @@ needs_chunks(const Run *run, const Range *range)
 	return run->pair->is_foreign[TARGET] && !run->job->atomic && range->rows[SOURCE] > 2 * (int64) run->job->range_rows;
 }
 
-static void
-insert_range(Run *run, void *arg)
+/* To split a range takes many round trips, and gains nothing while the target sets the pace. */
+static uint64
+insert_at_pace(Run *run, const Range *range)
 {
-	const Range *range = arg;
-	uint64		rows = run_write(insert_sql(run->pair, range->conditions[SOURCE]), NULL,
-								 needs_chunks(run, range) ? run->job->range_rows : 0);
+	TimestampTz start = GetCurrentTimestamp();
+	clock_t		cpu_start = clock();
+	int			level = NewGUCNestLevel();
+	uint64		rows;
+	bool		was_busy;
+
+	if (run->pace == PACE_WHOLE)
+		set_for_now("min_parallel_table_scan_size", "1TB");
+	rows = run_write(insert_sql(run->pair, range->conditions[SOURCE]), NULL,
+					 needs_chunks(run, range) ? run->job->range_rows : 0);
+	AtEOXact_GUC(true, level);
+
+	was_busy = (double) (clock() - cpu_start) / CLOCKS_PER_SEC >=
+		MIN_BUSY_SHARE * (double) (GetCurrentTimestamp() - start) / USECS_PER_SEC;
+	if (run->pace == PACE_SPLIT && was_busy)
+		run->pace = PACE_WHOLE;
+	else if (run->pace == PACE_WHOLE && !was_busy)
+		run->pace = PACE_SPLIT_FOR_GOOD;
+	return rows;
+}
+
+static void
+insert_range(Run *run, void *range)
+{
+	uint64		rows = insert_at_pace(run, range);
 
 	run->counters.inserted += rows;
 	finish_writes(run, rows);
@@ -83,13 +111,10 @@ copy_range(Run *run, const Range *range)
 	if (range->rows[TARGET] > 0 || !run->pair->key_is_enforced)
 		return false;
 	error = try_in_step(insert_range, run, unconstify(Range *, range));
-	if (error && !is_refusal(error))
-		ReThrowError(error);
 
 	/* The chunks before the refusal stay. */
 	if (error && needs_chunks(run, range))
-		run->counters.inserted += pg_strtoint64(query_text(psprintf("SELECT count(*) FROM %s WHERE %s", from_sql(run->pair, TARGET),
-																	range->conditions[TARGET]), NULL, false));
+		run->counters.inserted += count_rows(run->pair, range, TARGET, false);
 	return !error;
 }
 
@@ -186,8 +211,6 @@ apply(Run *run, List *changes, const Range *range, bool may_postpone)
 	int			half = list_length(changes) / 2;
 	ErrorData  *error = try_in_step(write_batch, run, &(Batch) {changes, range});
 
-	if (error && !is_refusal(error))
-		ReThrowError(error);
 	if (error && half > 0)
 	{
 		apply(run, list_truncate(list_copy(changes), half), range, may_postpone);
@@ -228,8 +251,6 @@ replace_postponed(Run *run)
 	error = try_in_step(write_batch, run, &(Batch) {updates});
 	foreach(cell, updates)
 		((Change *) lfirst(cell))->difference = DIFFERENT;
-	if (error && !is_refusal(error))
-		ReThrowError(error);
 	if (!error)
 		run->postponed = list_difference_ptr(run->postponed, updates);
 	return !error;

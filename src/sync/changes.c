@@ -82,24 +82,18 @@ find_changes(Changes *changes, const Range *range, bool read_only)
  * the planner must know how few they are to choose how to look them up in the target.
  */
 void
-find_new_rows(Changes *changes, const char *condition)
+find_new_rows(Run *run, const char *condition)
 {
-	const Pair *pair = changes->pair;
+	const Pair *pair = run->pair;
 	Tuplestorestate *store = tuplestore_begin_heap(false, false, work_mem);
-	EphemeralNamedRelation new_rows = palloc0(sizeof(EphemeralNamedRelationData));
+	TupleDesc	desc = store_keys(pair, store, NUMERICOID,
+								  psprintf("n, sum FROM (%s) s", digest_sql(pair, SOURCE, condition)), false);
+	EphemeralNamedRelation new_keys = name_rows(run, "new_keys", store, desc);
 
-	new_rows->md.name = "new_rows";
-	new_rows->md.enrtype = ENR_NAMED_TUPLESTORE;
-	new_rows->md.tupdesc = store_keys(pair, store, NUMERICOID,
-									  psprintf("n, sum FROM (%s) s", digest_sql(pair, SOURCE, condition)), false);
-	new_rows->md.enrtuples = (double) tuplestore_tuple_count(store);
-	new_rows->reldata = store;
-	SPI_register_relation(new_rows);
-	store_differences(changes, "TABLE new_rows",
-					  digest_sql(pair, TARGET, psprintf("EXISTS (SELECT FROM new_rows k WHERE %s)", key_match_sql(pair, TARGET, "k"))),
+	store_differences(&run->changes, "TABLE new_keys",
+					  digest_sql(pair, TARGET, psprintf("EXISTS (SELECT FROM new_keys k WHERE %s)", key_match_sql(pair, TARGET, "k"))),
 					  false);
-	SPI_unregister_relation(new_rows->md.name);
-	tuplestore_end(store);
+	drop_rows(new_keys);
 }
 
 pg_noreturn static void

@@ -14,6 +14,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/int.h"
 #include "miscadmin.h"
 #include "private.h"
 #include "utils/builtins.h"
@@ -262,11 +263,55 @@ add_hashed_ranges(Comparison *comparison, const Range *range, List *cells)
 	}
 }
 
+int64
+count_rows(const Pair *pair, const Range *range, Side side, bool read_only)
+{
+	return pg_strtoint64(query_text(psprintf("SELECT count(*) FROM %s WHERE %s", from_sql(pair, side),
+											 range->conditions[side]), NULL, read_only));
+}
+
 static bool
 has_rows(const Comparison *comparison, const Range *range, Side side)
 {
 	return run_sql(psprintf("SELECT FROM %s WHERE %s LIMIT 1", from_sql(comparison->pair, side), range->conditions[side]),
 				   NULL, comparison->read_only) > 0;
+}
+
+/* The part of a range from the one value up to the other, where the source has so many rows */
+static Range *
+stretch(const Range *range, const Column *column, const char *first, const char *end, int64 rows)
+{
+	Range	   *part = restricted(restricted(range, column, ">=", first), column, "<", end);
+
+	part->rows[SOURCE] = rows;
+	return part;
+}
+
+/*
+ * To count rows costs less than half as much as to step over them.  So repeat a step's
+ * length for as long as that gives about as many rows.  Return the value reached.
+ */
+static char *
+repeat_step(Comparison *comparison, const Range *range, const Column *column, const Cell *step)
+{
+	int64		position = pg_strtoint64(step->last);
+	int64		rows = comparison->range_rows;
+	int64		length;
+	int64		next;
+
+	if (pg_sub_s64_overflow(position, pg_strtoint64(step->first), &length))
+		return step->last;
+	while (rows > comparison->range_rows / 2 && !pg_add_s64_overflow(position, length, &next))
+	{
+		Range	   *part = stretch(range, column, psprintf(INT64_FORMAT, position), psprintf(INT64_FORMAT, next), 0);
+
+		rows = part->rows[SOURCE] = count_rows(comparison->pair, part, SOURCE, comparison->read_only);
+		if (rows == 0 || rows - comparison->range_rows > comparison->range_rows / 10)
+			break;
+		add_range(comparison, part);
+		position = next;
+	}
+	return psprintf(INT64_FORMAT, position);
 }
 
 /* Where the target has nothing, steps along the source's index cost far less than cells. */
@@ -282,7 +327,6 @@ add_new_ranges(Comparison *comparison, const Range *range, int position)
 	while (rest)
 	{
 		Cell		step;
-		Range	   *part;
 
 		run_sql(psprintf("SELECT to_jsonb(min(k)) #>> '{}', to_jsonb(max(k)) #>> '{}', count(*)"
 						 " FROM (SELECT %s AS k FROM %s WHERE %s ORDER BY 1 LIMIT " INT64_FORMAT ") s", column->value[SOURCE],
@@ -304,10 +348,9 @@ add_new_ranges(Comparison *comparison, const Range *range, int position)
 		}
 		else
 		{
-			part = restricted(restricted(range, column, ">=", step.first), column, "<", step.last);
-			part->rows[SOURCE] = comparison->range_rows;
-			add_range(comparison, part);
-			rest = restricted(range, column, ">=", step.last);
+			add_range(comparison, stretch(range, column, step.first, step.last, comparison->range_rows));
+			rest = restricted(range, column, ">=",
+							  column->value_type == INT8OID ? repeat_step(comparison, range, column, &step) : step.last);
 		}
 	}
 }

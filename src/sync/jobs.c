@@ -38,7 +38,7 @@ run_job_sql(Oid schema, const char *sql)
 
 	GetUserIdAndSecContext(&user, &context);
 	SetUserIdAndSecContext(store->rd_rel->relowner, context | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
-	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	set_for_now("search_path", "pg_catalog, pg_temp");
 	table_close(store, NoLock);
 	rows = run_sql(sql, NULL, false);
 	AtEOXact_GUC(true, level);

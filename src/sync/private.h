@@ -60,6 +60,7 @@ typedef struct Pair
 	List	   *columns;		/* that are copied */
 	List	   *key;			/* some of them */
 	bool		key_is_enforced;	/* by the target */
+	EphemeralNamedRelation fetched; /* a micro-batch's rows, which stand in for the source; or NULL */
 } Pair;
 
 /* The rows that meet a condition on their key, on both sides */
@@ -129,6 +130,14 @@ typedef struct Counters
 	int64		rejected;
 } Counters;
 
+/* How a range that the target lacks is read from a foreign source */
+typedef enum Pace
+{
+	PACE_SPLIT,					/* over several streams, if it is large */
+	PACE_WHOLE,					/* as one query */
+	PACE_SPLIT_FOR_GOOD,		/* since one query could not keep up */
+} Pace;
+
 typedef struct Run
 {
 	Job		   *job;
@@ -140,6 +149,8 @@ typedef struct Run
 	TimestampTz reported_at;
 	Changes		changes;
 	List	   *postponed;		/* Changes that others may yet make room for */
+	Pace		pace;
+	char	   *high_mark;		/* as it was before the last pass */
 	bool		has_rejects;	/* from earlier runs, which this one may meet again */
 
 	/* See step.c */
@@ -171,6 +182,9 @@ extern Keys keys_of(const Pair *pair, List *changes, int differences);
 extern uint64 run_sql(const char *sql, const Keys *keys, bool read_only);
 extern char *result_text(uint64 row, int column);
 extern char *query_text(const char *sql, const Keys *keys, bool read_only);
+extern void set_for_now(const char *name, const char *value);
+extern EphemeralNamedRelation name_rows(const Run *run, const char *name, Tuplestorestate *rows, TupleDesc desc);
+extern void drop_rows(EphemeralNamedRelation relation);
 extern void begin_steps(Run *run);
 extern void commit_step(Run *run);
 extern void end_steps(Run *run);
@@ -180,11 +194,12 @@ extern ErrorData *try_in_step(void (*action) (Run *run, void *arg), Run *run, vo
 
 /* compare.c */
 extern List *differing_ranges(const Pair *pair, int range_rows, bool read_only);
+extern int64 count_rows(const Pair *pair, const Range *range, Side side, bool read_only);
 pg_noreturn extern void raise_null_key(const Pair *pair, Side side);
 
 /* changes.c */
 extern void find_changes(Changes *changes, const Range *range, bool read_only);
-extern void find_new_rows(Changes *changes, const char *condition);
+extern void find_new_rows(Run *run, const char *condition);
 extern List *next_changes(Changes *changes);
 extern void forget_changes(Changes *changes);
 
@@ -204,8 +219,9 @@ extern void forget_rejects_among(const Run *run, List *changes);
 
 /* watermark.c */
 extern const Column *watermark_column(const Pair *pair, const Job *job);
+extern void fetch_new_rows(Run *run);
 extern char *read_high_mark(const Run *run);
-extern void advance_watermark(const Run *run, const char *high_mark);
+extern void advance_watermark(const Run *run);
 extern char *watermark_condition(const Run *run);
 
 /* jobs.c */

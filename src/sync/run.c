@@ -146,7 +146,7 @@ mend_range(Run *run, const Range *range)
 	{
 		Range		new_rows = {{watermark_condition(run), "true"},.has_index = true};
 
-		find_new_rows(&run->changes, new_rows.conditions[SOURCE]);
+		find_new_rows(run, new_rows.conditions[SOURCE]);
 		apply_found_changes(run, &new_rows);
 	}
 	else if (!copy_range(run, range))
@@ -166,10 +166,15 @@ static bool
 run_pass(Run *run)
 {
 	int64		before = changed_rows(&run->counters);
-	List	   *ranges = watermark_condition(run) ? list_make1(NULL) :
-		differing_ranges(run->pair, run->job->range_rows, false);
+	bool		is_micro_batch = watermark_condition(run) != NULL;
+	List	   *ranges;
 	ListCell   *cell;
 
+	if (is_micro_batch)
+		fetch_new_rows(run);
+	if (run->job->watermark)
+		run->high_mark = read_high_mark(run);
+	ranges = is_micro_batch ? list_make1(NULL) : differing_ranges(run->pair, run->job->range_rows, false);
 	review_rejects(run);
 	monitor_expect_ranges(run->monitor, list_length(ranges));
 	foreach(cell, ranges)
@@ -182,11 +187,9 @@ static void
 synchronize(Run *run)
 {
 	Job		   *job = run->job;
-	char	   *high_mark;
 
 	run->pair = make_pair(job->source, job->target, job->key, job->schema);
 	run->changes.pair = run->pair;
-	high_mark = job->watermark ? read_high_mark(run) : NULL;
 	claim_target(run);
 
 	run_pass(run);
@@ -197,7 +200,7 @@ synchronize(Run *run)
 		ereport(WARNING, errmsg("%s was still changing after %d rechecks", run->pair->names[SOURCE], MAX_RECHECKS));
 		break;
 	}
-	advance_watermark(run, high_mark);
+	advance_watermark(run);
 	store_counters(run);
 	update_job(job, "outcome = 'succeeded', finished_at = clock_timestamp()");
 }

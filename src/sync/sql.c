@@ -70,7 +70,9 @@ key_hash_sql(const Pair *pair, Side side)
 char *
 from_sql(const Pair *pair, Side side)
 {
-	return psprintf("%s %c", pair->names[side], side == SOURCE ? 's' : 't');
+	if (side == TARGET)
+		return psprintf("%s t", pair->names[TARGET]);
+	return psprintf("%s s", pair->fetched ? pair->fetched->md.name : pair->names[SOURCE]);
 }
 
 /* A list with the text once for each key column, with its number from 1 for each "#" */

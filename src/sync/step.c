@@ -46,6 +46,37 @@ query_text(const char *sql, const Keys *keys, bool read_only)
 	return run_sql(sql, keys, read_only) > 0 ? result_text(0, 1) : NULL;
 }
 
+/* Until the current level of settings ends */
+void
+set_for_now(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+/* Let SQL read the rows.  SPI keeps its list of names in the memory context of the first. */
+EphemeralNamedRelation
+name_rows(const Run *run, const char *name, Tuplestorestate *rows, TupleDesc desc)
+{
+	MemoryContext old = MemoryContextSwitchTo(run->context);
+	EphemeralNamedRelation relation = palloc0(sizeof(EphemeralNamedRelationData));
+
+	relation->md.name = pstrdup(name);
+	relation->md.enrtype = ENR_NAMED_TUPLESTORE;
+	relation->md.tupdesc = CreateTupleDescCopy(desc);
+	relation->md.enrtuples = (double) tuplestore_tuple_count(rows);
+	relation->reldata = rows;
+	SPI_register_relation(relation);
+	MemoryContextSwitchTo(old);
+	return relation;
+}
+
+void
+drop_rows(EphemeralNamedRelation relation)
+{
+	SPI_unregister_relation(relation->md.name);
+	tuplestore_end(relation->reldata);
+}
+
 static void
 open_step(Run *run)
 {
@@ -56,7 +87,7 @@ open_step(Run *run)
 	BeginInternalSubTransaction(NULL);
 
 	/* Until the step ends.  Estimates that grow with the table would have small queries compiled. */
-	set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	set_for_now("jit", "off");
 	MemoryContextSwitchTo(context);
 }
 
@@ -146,7 +177,7 @@ restart_steps(Run *run)
 	open_step(run);
 }
 
-/* Do it, or else undo it and return its error. */
+/* Do it; or if a row is refused, undo it and return that error. */
 ErrorData *
 try_in_step(void (*action) (Run *run, void *arg), Run *run, void *arg)
 {
@@ -176,5 +207,7 @@ try_in_step(void (*action) (Run *run, void *arg), Run *run, void *arg)
 	PG_END_TRY();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+	if (error && !is_refusal(error))
+		ReThrowError(error);
 	return error;
 }
