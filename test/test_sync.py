@@ -73,7 +73,8 @@ def test_columns_that_do_not_match_are_named(copy, db):
     ({"target": "src"}, "22023"), ({"target": "pg_tables"}, "42809"), ({"key": "nil"}, "42703"),
     ({"key": ""}, "22023"), ({"key": "id); DROP TABLE dst; --"}, "22023"),
     ({"range_rows": 0}, "22023"), ({"max_errors": -1}, "22023"), ({"lag": "-1 s"}, "22023"),
-    ({"atomic": None}, "22004"), ({"watermark": "nil", "background": True}, "42703")])
+    ({"lag": "1 s"}, "22023"), ({"atomic": None}, "22004"),
+    ({"watermark": "nil", "background": True}, "42703")])
 def test_bad_arguments(db, arguments, sqlstate):
     Copy(db, to_remote=False).create(rows=1)
     with fails(sqlstate):
@@ -159,13 +160,13 @@ def test_uneven_keys_make_even_commits(db):
 @pytest.mark.tidb_only
 def test_a_slow_source_is_read_over_several_streams(db, relay):
     copy = Copy(db, to_remote=False)
-    copy.create("id INT PRIMARY KEY, v TEXT", rows=4500, values="n, repeat('x', 200)")
+    copy.create("id INT PRIMARY KEY, v TEXT", rows=6000, values="n, repeat('x', 200)")
     db.sql("ANALYZE src")
     session = db.connect()
     session.execute("SET min_parallel_table_scan_size = 0")
     relay.sent, relay.bandwidth = bytearray(), 2e5
     session.execute(call(range_rows=1500))
-    assert relay.sent.count(b"TABLESAMPLE") == 3 and last_job(session).inserted == 4500
+    assert relay.sent.count(b"TABLESAMPLE") == 4 and last_job(session).inserted == 6000
 
 
 @pytest.mark.parametrize("type, keys", [

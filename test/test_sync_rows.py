@@ -39,6 +39,44 @@ def test_refused_rows(copy, db, atomic):
     assert rejects(db) == [(9, "22001"), (250, "22001")]
 
 
+@pytest.mark.parametrize("watermark", [None, "id"])
+@pytest.mark.parametrize("value, sqlstate", [
+    ("CASE v WHEN 0 THEN 1e300 ELSE v END::float8", "22003"),
+    ("CASE v WHEN 0 THEN 'NaN' ELSE v::numeric END", "0A000"), ("v * v / v", "22012")],
+    ids=["overflow", "nan", "view"])
+def test_a_value_that_cannot_be_converted(copy, db, watermark, value, sqlstate):
+    def sync(**arguments):
+        return copy.sync("shaped", watermark=watermark, range_rows=20, **arguments)
+
+    copy.create(rows=60)
+    db.sql(f"CREATE VIEW shaped AS SELECT id, {value} AS v FROM src;"
+           "UPDATE src SET v = 0 WHERE id = 30")
+    with fails(sqlstate, 'key is {"id": 30}'):
+        sync()
+    assert sync(max_errors=1) == Counts(inserted=39, rejected=1)
+
+    db.sql("UPDATE src SET v = 0 WHERE id = 60; INSERT INTO src VALUES (61, 0), (62, 1)")
+    bad = [60, 61] if watermark else [30, 60, 61]
+    assert sync(max_errors=3) == Counts(inserted=1, rejected=len(bad))
+    assert rejects(db) == [(30, sqlstate), (60, sqlstate), (61, sqlstate)]
+    db.sql("UPDATE src SET v = 1 WHERE v = 0")
+    assert copy.sync("shaped") == Counts(inserted=2, updated=1)
+    copy.assert_equal()
+
+
+@pytest.mark.parametrize("rows", [9, 3000])
+def test_a_value_that_cannot_be_read(db, rows):
+    copy = Copy(db, to_remote=False)
+    copy.create_each("id int PRIMARY KEY, v date", "id INT PRIMARY KEY, v DATE")
+    db.sql(f"INSERT INTO src {series(rows, 'n, current_date')}")
+    db.remote_sql("SET sql_mode = ''")
+    db.remote_sql("UPDATE src SET v = '0000-00-00' WHERE id = 5")
+    assert copy.sync(max_errors=9) == Counts(inserted=rows - 1, rejected=1)
+    db.sql("UPDATE dst SET v = NULL WHERE id <> 7")
+    assert copy.sync(max_errors=9) == Counts(updated=rows - 2, rejected=1)
+    assert rejects(db) == [(5, "22008")]
+
+
 @pytest.mark.parametrize("atomic", [False, True])
 def test_a_clash_that_stays(copy, db, atomic):
     copy.create(target=UNIQUE, rows=20, values="n, least(n, 19)")

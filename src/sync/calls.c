@@ -65,6 +65,9 @@ read_arguments(FunctionCallInfo fcinfo)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"max_errors\" and \"lag\" must not be negative, and \"range_rows\" must be positive"));
+	if (PG_ARGISNULL(ARG_WATERMARK) &&
+		DatumGetBool(DirectFunctionCall2(interval_ne, PG_GETARG_DATUM(ARG_LAG), IntervalPGetDatum(&no_lag))))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("\"lag\" needs a \"watermark\""));
 
 	*job = (Job) {0, get_func_namespace(fcinfo->flinfo->fn_oid), PG_GETARG_OID(ARG_SOURCE), PG_GETARG_OID(ARG_TARGET),
 		text_arg(fcinfo, ARG_KEY), PG_GETARG_BOOL(ARG_OVERWRITE), PG_GETARG_BOOL(ARG_ATOMIC), PG_GETARG_BOOL(ARG_RECHECK),

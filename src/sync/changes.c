@@ -20,8 +20,8 @@
 static char *
 digest_sql(const Pair *pair, Side side, const char *condition)
 {
-	return psprintf("SELECT %s, count(*) AS n, sum(%s) AS sum FROM %s WHERE %s GROUP BY %s", key_values_sql(pair, side),
-					hash_sql(pair, side), from_sql(pair, side), condition, key_list_sql(pair, "#"));
+	return psprintf("SELECT %s, count(*) AS n, %s AS sum FROM %s WHERE %s GROUP BY %s", key_values_sql(pair, side),
+					sum_sql(pair, side), from_sql(pair, side), condition, key_list_sql(pair, "#"));
 }
 
 /* Store the key, a count "n" and a value "sum" from each row of the query.  Return their types. */
@@ -89,11 +89,17 @@ find_new_rows(Run *run, const char *condition)
 	TupleDesc	desc = store_keys(pair, store, NUMERICOID,
 								  psprintf("n, sum FROM (%s) s", digest_sql(pair, SOURCE, condition)), false);
 	EphemeralNamedRelation new_keys = name_rows(run, "new_keys", store, desc);
+	const char *is_new = psprintf("EXISTS (SELECT FROM new_keys k WHERE %s)", key_match_sql(pair, TARGET, "k"));
 
-	store_differences(&run->changes, "TABLE new_keys",
-					  digest_sql(pair, TARGET, psprintf("EXISTS (SELECT FROM new_keys k WHERE %s)", key_match_sql(pair, TARGET, "k"))),
-					  false);
-	drop_rows(new_keys);
+	PG_TRY();
+	{
+		store_differences(&run->changes, "TABLE new_keys", digest_sql(pair, TARGET, is_new), false);
+	}
+	PG_FINALLY();
+	{
+		drop_rows(new_keys);
+	}
+	PG_END_TRY();
 }
 
 pg_noreturn static void

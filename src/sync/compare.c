@@ -100,7 +100,7 @@ read_cells(const Comparison *comparison, const Range *range, const Column *colum
 							   psprintf("%s - %s %% %s", ordinal, ordinal, width),
 							   column ? psprintf("min(%s) AS first, max(%s) AS last", value, value) :
 							   psprintf("%s AS first, %s AS last", value, value),
-							   with_sums ? psprintf("sum(%s)", hash_sql(pair, side)) : "0",
+							   with_sums ? sum_sql(pair, side) : "0",
 							   from_sql(pair, side), range->conditions[side]);
 	}
 

@@ -60,6 +60,7 @@ typedef struct Pair
 	List	   *columns;		/* that are copied */
 	List	   *key;			/* some of them */
 	bool		key_is_enforced;	/* by the target */
+	bool		skips_values;	/* are all rows taken to differ, since some cannot be hashed? */
 	EphemeralNamedRelation fetched; /* a micro-batch's rows, which stand in for the source; or NULL */
 } Pair;
 
@@ -69,6 +70,7 @@ typedef struct Range
 	char	   *conditions[NSIDES];
 	int64		rows[NSIDES];
 	bool		has_index;		/* can its rows be found without reading others? */
+	bool		is_micro_batch; /* is it just some of the source's rows, and uncounted? */
 } Range;
 
 typedef enum Difference
@@ -168,6 +170,7 @@ extern void lock_pair(const Pair *pair);
 /* sql.c */
 extern char *columns_sql(const Pair *pair, Side side);
 extern char *hash_sql(const Pair *pair, Side side);
+extern char *sum_sql(const Pair *pair, Side side);
 extern char *key_hash_sql(const Pair *pair, Side side);
 extern char *from_sql(const Pair *pair, Side side);
 extern char *key_list_sql(const Pair *pair, const char *text);

@@ -17,6 +17,14 @@ is_overflow(const ErrorData *error)
 	return error->hint && strcmp(error->hint, COMMIT_ROWS_HINT) == 0;
 }
 
+/* PostgreSQL calls it a missing feature that a numeric NaN or infinity is no integer. */
+static bool
+is_special_number(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED && error->message_id &&
+		(strstr(error->message_id, "cannot convert NaN") || strstr(error->message_id, "cannot convert infinity"));
+}
+
 /* Is the error about a row's values, or a trigger's objection to them? */
 bool
 is_refusal(const ErrorData *error)
@@ -25,7 +33,8 @@ is_refusal(const ErrorData *error)
 
 	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
 		category == ERRCODE_WITH_CHECK_OPTION_VIOLATION || error->sqlerrcode == ERRCODE_RAISE_EXCEPTION ||
-		(error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED && !is_overflow(error));
+		(error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED && !is_overflow(error)) ||
+		is_special_number(error);
 }
 
 /* Is it about another row, which the run may yet change? */

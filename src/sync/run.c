@@ -135,23 +135,47 @@ apply_found_changes(Run *run, const Range *range)
 	forget_changes(&run->changes);
 }
 
-/* With no range, that of the watermark */
+/*
+ * A value that cannot be read or converted fails a whole comparison.  By keys alone all
+ * rows seem to differ, and writing them then finds the one to blame.
+ */
 static void
-mend_range(Run *run, const Range *range)
+compare_anyhow(void (*compare) (Run *run, void *arg), Run *run, void *arg)
+{
+	if (!try_in_step(compare, run, arg))
+		return;
+	forget_changes(&run->changes);
+	run->pair->skips_values = true;
+	compare(run, arg);
+	run->pair->skips_values = false;
+}
+
+static void
+compare_tables(Run *run, void *ranges)
+{
+	*(List **) ranges = differing_ranges(run->pair, run->job->range_rows, false);
+}
+
+static void
+compare_range(Run *run, void *arg)
+{
+	const Range *range = arg;
+
+	if (range->is_micro_batch)
+		find_new_rows(run, range->conditions[SOURCE]);
+	else
+		find_changes(&run->changes, range, false);
+}
+
+static void
+mend_range(Run *run, Range *range)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw range", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(context);
 
-	if (!range)
+	if (range->is_micro_batch || !copy_range(run, range))
 	{
-		Range		new_rows = {{watermark_condition(run), "true"},.has_index = true};
-
-		find_new_rows(run, new_rows.conditions[SOURCE]);
-		apply_found_changes(run, &new_rows);
-	}
-	else if (!copy_range(run, range))
-	{
-		find_changes(&run->changes, range, false);
+		compare_anyhow(compare_range, run, range);
 		apply_found_changes(run, range);
 	}
 	run->counters.ranges++;
@@ -166,15 +190,16 @@ static bool
 run_pass(Run *run)
 {
 	int64		before = changed_rows(&run->counters);
-	bool		is_micro_batch = watermark_condition(run) != NULL;
-	List	   *ranges;
+	Range		new_rows = {{watermark_condition(run), "true"},.has_index = true,.is_micro_batch = true};
+	List	   *ranges = list_make1(&new_rows);
 	ListCell   *cell;
 
-	if (is_micro_batch)
+	if (new_rows.conditions[SOURCE])
 		fetch_new_rows(run);
 	if (run->job->watermark)
 		run->high_mark = read_high_mark(run);
-	ranges = is_micro_batch ? list_make1(NULL) : differing_ranges(run->pair, run->job->range_rows, false);
+	if (!new_rows.conditions[SOURCE])
+		compare_anyhow(compare_tables, run, &ranges);
 	review_rejects(run);
 	monitor_expect_ranges(run->monitor, list_length(ranges));
 	foreach(cell, ranges)

@@ -47,6 +47,13 @@ hash_sql(const Pair *pair, Side side)
 	return call_sql(pair, "tidb_fdw_hash", args);
 }
 
+/* An aggregate that differs between the sides if their rows do */
+char *
+sum_sql(const Pair *pair, Side side)
+{
+	return pair->skips_values ? psprintf("%d::numeric", side) : psprintf("sum(%s)", hash_sql(pair, side));
+}
+
 /* The same for equal keys, on either side and wherever it is computed */
 char *
 key_hash_sql(const Pair *pair, Side side)
