@@ -234,11 +234,12 @@ def test_a_background_job_s_error_comes_back(copy, db):
 def test_throttling_a_background_job(copy, db):
     copy.create(rows=2000)
     db.sql("SET tidb_fdw.max_rows_per_second = 20")
+    started = time.monotonic()
     db.sql(call(background=True, range_rows=100))
     db.sql("RESET ALL")
     job = last_job(db.local)
     assert db.value(f"SELECT state FROM tidb_fdw_job_wait({job.id}, '1.5 s')") == "running"
-    assert count(db.local) <= 100
+    assert count(db.local) <= 100 + 20 * (time.monotonic() - started)
     db.sql(f"SELECT tidb_fdw_throttle({job.pid}, 0)")
     assert last_job(db.local, wait=True).inserted == 2000
 
@@ -361,13 +362,15 @@ def test_pg_cron(remote):
         copy.create(rows=30)
         db.sql("CREATE MATERIALIZED VIEW total AS SELECT sum(id) FROM src WITH NO DATA")
         cron.execute("CREATE EXTENSION pg_cron")
-        for name, command in [("copy", call(range_rows=10)),
-                              ("total", "REFRESH MATERIALIZED VIEW total")]:
-            cron.execute("SELECT cron.schedule_in_database(%s, '* * * * *', %s, %s)",
-                         [name, command, db.name])
-        ended = "SELECT status FROM cron.job_run_details WHERE end_time IS NOT NULL"
+        # Together, or a minute could begin between them.
+        with cron.transaction():
+            for name, command in [("copy", call(range_rows=10)),
+                                  ("total", "REFRESH MATERIALIZED VIEW total")]:
+                cron.execute("SELECT cron.schedule_in_database(%s, '* * * * *', %s, %s)",
+                             [name, command, db.name])
+        ended = "SELECT jobid, status FROM cron.job_run_details WHERE end_time IS NOT NULL"
         wait_until(lambda: cron.execute(ended).rowcount >= 2, "pg_cron", 130)
-        assert set(cron.execute(ended)) == {("succeeded",)}
+        assert set(cron.execute(ended)) == {(1, "succeeded"), (2, "succeeded")}
         assert db.value("TABLE total") == 465
         assert last_job(db.local).inserted == 30
         copy.assert_equal()

@@ -61,6 +61,16 @@ class Arena:
             columns = f"{key}, n INT, u BIGINT UNIQUE, v VARCHAR(9), PRIMARY KEY ({names})"
             db.create_table(f"far_{shape}", columns)
             db.sql(f"CREATE TABLE near_{shape} ({columns})")
+        self.bystanders = self.remote_sessions()
+
+    def remote_sessions(self):
+        return set(self.db.server.sql("SELECT id FROM information_schema.processlist"
+                                      " WHERE id <> CONNECTION_ID() AND user = %s",
+                                      [self.db.server.user]))
+
+    def await_quiet(self):
+        """A write or COMMIT whose client is gone can still land."""
+        wait_until(lambda: self.remote_sessions() <= self.bystanders, "remote sessions to end", 120)
 
     def connect(self):
         wait_until(self.db.postgres.is_ready, "PostgreSQL to recover", 120)
@@ -101,7 +111,9 @@ class Arena:
     def changing(self, rng, shape):
         def keep_changing():
             while not quiet.wait(0.02):
-                with suppress(psycopg.OperationalError, pymysql.OperationalError):
+                # The rows of a change that was cut off may land during the next.
+                with suppress(psycopg.OperationalError, pymysql.OperationalError,
+                              pymysql.IntegrityError):
                     self.change(rng, shape, rng.randrange(10))
 
         quiet = threading.Event()
@@ -170,8 +182,10 @@ def test_killed_jobs(db_on, fragile, to_remote):
             statement = call(source, target, **arguments, background=rng.random() < 0.5,
                              atomic=ranges == 0 and rng.random() < 0.3, recheck=rng.random() < 0.3)
             with arena.changing(random.Random(rng.random()), shape):
-                if arena.attempt(statement, kill, ranges, delay):
-                    break
+                is_killed = arena.attempt(statement, kill, ranges, delay)
+            arena.await_quiet()
+            if is_killed:
+                break
             ranges, delay = ranges // 2, delay / 2
 
         with arena.connect() as session:
