@@ -102,12 +102,11 @@ def _writes(bench: Workbench, table: Table) -> Iterator[Result]:
     insert = f"INSERT INTO target SELECT * FROM local.{table.name} ORDER BY id LIMIT {rows}"
     with bench.empty_table("target", table):
         bench.db.sql("CREATE TABLE local.target (LIKE tidb_fdw.target)")
-        for work, before, statement in [
-                ("INSERT", [], insert),
-                ("UPDATE", [insert], "UPDATE target SET sensor = sensor + 1"),
-                ("DELETE", [insert], "DELETE FROM target WHERE sensor % 2 = 0")]:
+        for statement in (insert, "UPDATE target SET sensor = sensor + 1",
+                          "DELETE FROM target WHERE sensor % 2 = 0"):
+            before = [] if statement == insert else [insert]
             bench.local.session.execute("; ".join(["TRUNCATE target", *before, statement]))
-            yield contest(bench, f"{table.name}: {work} among {rows} rows",
+            yield contest(bench, f"{table.name}: {statement.split()[0]} among {rows} rows",
                           partial(answer, before=before, statement=statement),
                           digest(bench.local.session, "target"),
                           partial(timed, before=before, statement=statement))

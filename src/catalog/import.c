@@ -149,6 +149,26 @@ choose_tables(const Import *import, List *tables)
 		list_difference_ptr(tables, named);
 }
 
+/* A server takes long to list the columns of thousands of tables, so a few are named. */
+static char *
+condition_on_names(List *tables)
+{
+	const int	most_names = 1000;
+	StringInfoData sql;
+	ListCell   *cell;
+
+	if (list_length(tables) > most_names)
+		return "TRUE";
+	initStringInfo(&sql);
+	foreach(cell, tables)
+	{
+		char	   *name = ((ImportedTable *) lfirst(cell))->row[TABLE_NAME];
+
+		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "", remote_quote_text(name, strlen(name)));
+	}
+	return tables == NIL ? "FALSE" : psprintf("table_name IN (%s)", sql.data);
+}
+
 /* The chosen tables, each with its columns */
 static List *
 read_tables(const Import *import)
@@ -185,7 +205,8 @@ read_tables(const Import *import)
 								" column_default IS NOT NULL AND extra NOT LIKE '%%GENERATED%%' AND"
 								" LOCATE(x'00', CAST(column_default AS BINARY)) = 0, column_default"
 								" FROM information_schema.columns"
-								" WHERE table_schema = %s ORDER BY ordinal_position", dbname));
+								" WHERE table_schema = %s AND %s ORDER BY ordinal_position", dbname,
+								import->stmt->list_type == FDW_IMPORT_SCHEMA_LIMIT_TO ? condition_on_names(tables) : "TRUE"));
 	foreach(cell, rows)
 	{
 		ImportedTable *table = hash_search(by_name, ((char **) lfirst(cell))[COLUMN_TABLE],
