@@ -348,6 +348,13 @@ def test_a_cte_that_is_fetched_anyway_is_not_computed_again(db):
     assert len(remote_statements(plan)) == 1
 
 
+def test_a_join_keeps_the_equalities_as_written(db):
+    plan = compare(db, "SELECT count(*) FROM customer a, customer b, sale s"
+                       " WHERE a.id = b.id AND b.id = s.customer_id")
+    [sql] = remote_statements(plan)
+    assert "r1.`id` = r2.`id`" in sql and "r2.`id` = r3.`customer_id`" in sql
+
+
 def test_cursors(db):
     statement = "SELECT day, sum(amount) FROM sale GROUP BY 1 ORDER BY 1"
     rows = on_twins(db, statement)

@@ -78,9 +78,13 @@ write_table(Deparser *deparser, Source *source)
 	return psprintf("(%s) %s", join_sql(parts, " UNION ALL "), source->alias);
 }
 
-/* For the whole statement, or NULL.  TiDB would have the store copy each branch's columns value by value. */
+/*
+ * For the whole statement, or NULL.  TiDB would have the store copy each branch's columns
+ * value by value, and would fetch the rows of each batch of an index join 128 at first.
+ */
 const char *
 cut_hint(const Deparser *deparser)
 {
-	return deparser->statement->request->cut_aliases != NIL ? "SET_VAR(tidb_opt_projection_push_down = OFF)" : NULL;
+	return deparser->statement->request->cut_aliases == NIL ? NULL :
+		"SET_VAR(tidb_opt_projection_push_down = OFF), SET_VAR(tidb_min_paging_size = 8192)";
 }

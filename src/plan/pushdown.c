@@ -94,6 +94,28 @@ merge_range_tables(List *a, List *b)
 	return merged;
 }
 
+/*
+ * Of "a = b AND b = c" the planner may have made "a = c".  TiDB derives no equalities and
+ * joins only along those that it is given, so it gets the user's own where one will do.
+ */
+static Expr *
+clause_as_written(const RestrictInfo *restriction, Relids inner_relids, Relids relids)
+{
+	ListCell   *cell;
+
+	foreach(cell, restriction->parent_ec ? restriction->parent_ec->ec_sources : NIL)
+	{
+		RestrictInfo *source = lfirst(cell);
+		bool		left_is_inner = bms_is_subset(source->left_relids, inner_relids);
+
+		if (source->can_join && bms_is_subset(source->clause_relids, relids) &&
+			(left_is_inner || bms_is_subset(source->right_relids, inner_relids)) &&
+			!bms_overlap(left_is_inner ? source->right_relids : source->left_relids, inner_relids))
+			return source->clause;
+	}
+	return restriction->clause;
+}
+
 /* Return why the join cannot be pushed, leaving remote->query NULL, or why a clause cannot. */
 static const char *
 join_remotely(PlannerInfo *root, RemoteRel *remote, const RemoteRel *inner, Relids inner_relids, Relids relids,
@@ -117,7 +139,9 @@ join_remotely(PlannerInfo *root, RemoteRel *remote, const RemoteRel *inner, Reli
 	{
 		RestrictInfo *restriction = lfirst(cell);
 
-		if (type == JOIN_INNER || (IS_OUTER_JOIN(type) && RINFO_IS_PUSHED_DOWN(restriction, relids)))
+		if (type == JOIN_INNER)
+			later = lappend(later, clause_as_written(restriction, inner_relids, relids));
+		else if (IS_OUTER_JOIN(type) && RINFO_IS_PUSHED_DOWN(restriction, relids))
 			later = lappend(later, restriction->clause);
 		else
 			own = lappend(own, restriction->clause);
