@@ -64,6 +64,14 @@ def db(db_on, remote):
 
 
 @pytest.fixture
+def latin1(postgres, remote):
+    """The same as `db`, with the local database in LATIN1."""
+    with fresh_database(postgres, remote, locale="ENCODING LATIN1 LOCALE 'C'") as db:
+        db.sql("SET client_encoding = UTF8")  # psycopg reads JSON in no other
+        yield db
+
+
+@pytest.fixture
 def relay(db):
     """A harness.relay.Relay, through which the foreign server `tidb` of `db` now leads."""
     with Relay(db.server) as relay:

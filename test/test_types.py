@@ -247,18 +247,6 @@ def test_a_row_longer_than_a_packet(db):
         == [(1, True, 12000000), (2, False, 6)]
 
 
-@pytest.fixture
-def latin1(db):
-    """The same remote database, seen from a local one in LATIN1."""
-    db.local.close()
-    db.postgres.administer(f"DROP DATABASE {db.name} WITH (FORCE)")
-    db.postgres.administer(f"CREATE DATABASE {db.name} ENCODING LATIN1 LOCALE 'C'"
-                           " TEMPLATE template0")
-    db.local = db.connect()
-    db.create_server("tidb")
-    return db
-
-
 def test_a_latin1_database(latin1):
     db = latin1
     db.remote_sql("CREATE TABLE `café` (id INT, `crème` VARCHAR(3) COMMENT 'brûlée')")
