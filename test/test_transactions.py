@@ -184,6 +184,17 @@ def test_a_cursor_does_not_see_later_writes(db):
     assert db.sql("FETCH ALL FROM c") == pairs(4)
 
 
+@pytest.mark.parametrize("earlier", [
+    "UPDATE t SET v = v",
+    pytest.param("SET tidb_fdw.commit_rows = 9", marks=pytest.mark.tidb_only)])
+def test_a_cursor_does_not_see_a_later_truncate(db, earlier):
+    """PostgreSQL refuses it only if the cursor reads the very same foreign table."""
+    db.import_tables(into="other")
+    db.sql(f"BEGIN; {earlier}; DECLARE c CURSOR FOR TABLE other.t; TRUNCATE t")
+    assert sorted(db.sql("FETCH ALL FROM c")) == pairs(3)
+    assert db.sql("TABLE other.t") == []
+
+
 def test_a_statement_does_not_see_its_own_writes(db):
     db.sql(new_rows(29_997))
     assert db.count("INSERT INTO t SELECT id + 100000, v FROM t") == 30_000

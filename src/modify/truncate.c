@@ -21,10 +21,20 @@ truncate_for_good(Relation relation, const TidbTable *table)
 
 	remote_allow_ddl(table->session);
 	transaction = remote_begin_apart(table->session, false);
+	remote_announce_write(transaction, table->name);
 	remote_execute(transaction, psprintf("TRUNCATE TABLE %s", table->name));
 	remote_end_apart(transaction);
 	progress_start(server)->truncated = MemoryContextStrdup(TopTransactionContext,
 															RelationGetRelationName(relation));
+}
+
+static void
+delete_all_rows(const TidbTable *table)
+{
+	RemoteTransaction *transaction = remote_transaction(table->session);
+
+	remote_announce_write(transaction, table->name);
+	remote_execute(transaction, deparse_write(&(WriteShape) {table, CMD_DELETE}, NULL, 0));
 }
 
 static void
@@ -57,11 +67,10 @@ tidbExecForeignTruncate(List *relations, DropBehavior behavior, bool restart_ide
 	{
 		Oid			relid = RelationGetRelid((Relation) lfirst(cell));
 		TidbTable  *table = tidb_table_to_write(relid, InvalidOid, false);
-		WriteShape	everything = {table, CMD_DELETE};
 
 		if (table_write_options(relid).commit_rows > 0)
 			truncate_for_good(lfirst(cell), table);
 		else
-			remote_execute(remote_transaction(table->session), deparse_write(&everything, NULL, 0));
+			delete_all_rows(table);
 	}
 }
