@@ -215,6 +215,21 @@ def test_absurd_catalog_answers(shop, columns, values, scene):
     assert [each for each in outcomes.items() if each[1] not in ("done", "error")] == []
 
 
+def test_a_table_with_no_columns_is_an_error(shop):
+    def rewrite(reply):
+        is_listing = any(kind is Kind.COLUMN and split_cells(payload)[4] == b"Field"
+                         for kind, payload in reply.packets)
+        return reply.framed([(kind, payload) for kind, payload in reply.packets
+                             if not (is_listing and kind is Kind.TEXT_ROW)])
+
+    with ReplyRelay(shop.server, hangs_up=False) as relay:
+        relay.rewrite = rewrite
+        lead_through(shop, relay)
+        with shop.postgres.connect(shop.name) as session, pytest.raises(errors.UndefinedColumn):
+            session.execute("EXPLAIN SELECT DISTINCT count(*) OVER () FROM wide a"
+                            " LEFT JOIN wide b ON true")
+
+
 def test_every_shortened_row_is_an_error(shop):
     def rewrite(reply):
         sizes.extend(len(payload) for kind, payload in reply.packets if kind is Kind.BINARY_ROW)

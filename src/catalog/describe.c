@@ -207,8 +207,14 @@ describe_relation(TableDescription *description, const TidbTable *table, RemoteS
 										 psprintf("SHOW FULL COLUMNS FROM %s", table->name));
 	RemoteResult *indexes = remote_try_query(session, snapshot,
 											 psprintf("SHOW INDEX FROM %s", table->name));
-	MemoryContext old = MemoryContextSwitchTo(description->context);
+	MemoryContext old;
 
+	if (columns->rows == NIL)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("remote table %s has no columns", remote_to_message(table->name)));
+
+	old = MemoryContextSwitchTo(description->context);
 	add_columns(description, columns);
 	if (indexes)
 		add_indexes(description, indexes);
