@@ -139,8 +139,9 @@ typedef struct WriteShape
 	OnConflict	on_conflict;
 	List	   *columns;		/* of RemoteColumn */
 	List	   *key;
+	bool		has_loose_key;	/* that no unique index stands behind */
 	List	   *replaced;		/* the columns that CONFLICT_UPDATE sets */
-	const RemoteColumn *idle_column;	/* which CONFLICT_IGNORE sets to itself */
+	const RemoteColumn *idle_column;	/* set to itself, to change nothing */
 	char	   *guard;			/* what must not have changed, or NULL */
 
 	/* If the server can compute the new values and choose the rows itself */

@@ -321,6 +321,25 @@ def test_columns_marked_as_key(db):
     assert db.sql("SELECT * FROM t ORDER BY 2") == [(1, 0), (2, 2), (2, 3)]
 
 
+@pytest.mark.parametrize("chunk", [0, 10])
+@pytest.mark.parametrize("charset", ["utf8mb4 COLLATE utf8mb4_general_ci", "latin1", "gbk"])
+def test_marked_keys_that_are_equal_only_under_their_collation(db, chunk, charset):
+    rows = list(enumerate(["a", "A", "a ", "é"], 1))
+    db.create_table("t", f"v INT, k VARCHAR(2) CHARACTER SET {charset}", rows, commit_rows=chunk)
+    db.sql("ALTER FOREIGN TABLE t ALTER k OPTIONS (key 'true')")
+    assert db.count(f"UPDATE t SET v = v + 10 WHERE {LOCAL}") == 4
+    assert db.stored() == [(v + 10, k) for v, k in rows]
+
+
+@pytest.mark.parametrize("chunk", [0, 10])
+def test_rows_that_share_a_marked_key_do_not_get_each_others_values(db, chunk):
+    db.create_table("t", "v INT, k INT", [(1, 7), (2, 7)], commit_rows=chunk)
+    db.sql("ALTER FOREIGN TABLE t ALTER k OPTIONS (key 'true')")
+    with fails("21000", "key"):
+        db.sql(f"UPDATE t SET v = v + 10 WHERE {LOCAL}")
+    assert db.stored() == [(1, 7), (2, 7)]
+
+
 @pytest.mark.parametrize("chunk, condition", [(0, LOCAL), (5, LOCAL), (5, "TRUE")])
 def test_a_marked_key_that_is_null_is_not_passed_over(db, chunk, condition):
     """The repeated key makes up for it in the count of rows."""
@@ -520,6 +539,32 @@ def test_local_defaults_and_generated_columns(db, size, path):
            " doubled int GENERATED ALWAYS AS (v * 2) STORED) SERVER tidb")
     db.sql(f"INSERT INTO t (v) {series(size, 'n * 10')}; UPDATE t SET v = v + 1 WHERE {path}")
     assert db.stored() == [(id, v + 1, 2 * v + 2) for id, v in pairs(size)]
+
+
+def test_an_update_of_only_a_column_that_both_sides_generate(db, path):
+    db.remote_sql("CREATE TABLE t (doubled INT AS (v * 2) STORED, id INT PRIMARY KEY, v INT)")
+    db.remote_sql("INSERT INTO t (id, v) VALUES (1, 10), (2, 20)")
+    db.sql("CREATE FOREIGN TABLE t (id int, v int,"
+           " doubled int GENERATED ALWAYS AS (v * 2) STORED) SERVER tidb")
+    assert db.count(f"UPDATE t SET doubled = DEFAULT WHERE {path}") == 2
+    assert db.stored() == [(20, 1, 10), (40, 2, 20)]
+
+
+@pytest.mark.tidb_only
+def test_do_nothing_needs_a_column_that_is_not_generated(db):
+    db.create_table("t", "one INT AS (1) VIRTUAL")
+    with fails(match="generated"):
+        db.sql("INSERT INTO t DEFAULT VALUES ON CONFLICT DO NOTHING")
+
+
+@pytest.mark.tidb_only
+def test_a_trigger_that_changes_only_some_vectors(db):
+    db.create_table("t", f"{PAIR}, x VECTOR(2)",
+                    [(1, 0, "[1,2]"), (2, 0, "[0.1,16777216]"), (3, 0, None)])
+    trigger(db, "BEFORE UPDATE",
+            "IF NEW.id = 1 THEN NEW.x := ARRAY[3, 4]::real[]; END IF; RETURN NEW")
+    assert db.count("UPDATE t SET v = 1") == 3
+    assert db.stored() == [(1, 1, "[3,4]"), (2, 1, "[0.1,16777216]"), (3, 1, None)]
 
 
 def test_returning_gives_what_was_stored(db, size, path):

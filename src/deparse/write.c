@@ -107,6 +107,14 @@ append_upsert(StringInfo sql, const WriteShape *shape, const char *prefix)
 	}
 }
 
+static void
+append_idle_assignment(StringInfo sql, const WriteShape *shape, const char *prefix)
+{
+	const char *name = psprintf("%s%s", prefix, remote_quote_name(shape->idle_column->name));
+
+	appendStringInfo(sql, "%s = %s", name, name);
+}
+
 /*
  * INSERT IGNORE would hide bad values as well as duplicates.  The prefix goes before
  * each of the table's columns.
@@ -117,8 +125,7 @@ append_conflict_clause(StringInfo sql, const WriteShape *shape, const char *pref
 	if (shape->on_conflict != CONFLICT_ERROR)
 		appendStringInfoString(sql, " ON DUPLICATE KEY UPDATE ");
 	if (shape->on_conflict == CONFLICT_IGNORE)
-		appendStringInfo(sql, "%s%s = %s%s", prefix, remote_quote_name(shape->idle_column->name),
-						 prefix, remote_quote_name(shape->idle_column->name));
+		append_idle_assignment(sql, shape, prefix);
 	else if (shape->on_conflict == CONFLICT_UPDATE)
 		append_upsert(sql, shape, prefix);
 }
@@ -148,6 +155,32 @@ is_same_in_all_rows(const Literals *literals, int position)
 	return true;
 }
 
+/* Text that is equal under its collation may yet be the keys of two rows. */
+static void
+append_key_test(StringInfo sql, const WriteShape *shape, int position, const char *value)
+{
+	const RemoteColumn *column = list_nth(shape->key, position);
+	const char *name = name_at(shape->key, position);
+
+	appendStringInfo(sql, "%s = %s", name, value);
+	if (!shape->has_loose_key || column->field.type != REMOTE_TEXT)
+		return;
+
+	/* TiDB stores all but the Chinese character sets as they are sent, even invalid bytes. */
+	if (!remote_dialect(shape->table->session)->is_tidb || strncmp(column->collation, "gb", 2) == 0)
+		name = psprintf("CONVERT(%s USING utf8mb4)", name);
+	appendStringInfo(sql, " AND HEX(%s) = HEX(%s)", name, value);
+}
+
+/* Beside text, TiDB would take a vector's dimensions for its length. */
+static const char *
+present_value(const RemoteColumn *column)
+{
+	const char *name = remote_quote_name(column->name);
+
+	return column->field.type == REMOTE_VECTOR ? psprintf("VEC_AS_TEXT(%s)", name) : name;
+}
+
 /* Each row's own value for the column at that position */
 static void
 append_case(StringInfo sql, const WriteShape *shape, const Literals *literals, int position)
@@ -158,10 +191,12 @@ append_case(StringInfo sql, const WriteShape *shape, const Literals *literals, i
 		const char *value = literal_at(literals, row, position);
 
 		for (int i = 0; i < list_length(shape->key); i++)
-			appendStringInfo(sql, " %s %s = %s", i > 0 ? "AND" : "WHEN", name_at(shape->key, i),
-							 literal_at(literals, row, i));
+		{
+			appendStringInfoString(sql, i > 0 ? " AND " : " WHEN ");
+			append_key_test(sql, shape, i, literal_at(literals, row, i));
+		}
 		appendStringInfo(sql, " THEN %s",
-						 value ? value : name_at(shape->columns, position - literals->first_column));
+						 value ? value : present_value(list_nth(shape->columns, position - literals->first_column)));
 	}
 	appendStringInfoString(sql, " END");
 }
@@ -169,9 +204,10 @@ append_case(StringInfo sql, const WriteShape *shape, const Literals *literals, i
 static void
 append_update(StringInfo sql, const WriteShape *shape, const Literals *literals)
 {
-	const char *separator = "";
+	int			start;
 
 	appendStringInfo(sql, "UPDATE %s SET ", shape->table->name);
+	start = sql->len;
 	if (shape->assignments)
 		appendStringInfoString(sql, shape->assignments);
 	for (int i = 0; !shape->assignments && i < list_length(shape->columns); i++)
@@ -182,11 +218,15 @@ append_update(StringInfo sql, const WriteShape *shape, const Literals *literals)
 
 		if (is_same && !first)
 			continue;
-		appendStringInfo(sql, "%s%s = %s", separator, name_at(shape->columns, i), is_same ? first : "");
+		appendStringInfo(sql, "%s%s = %s", sql->len > start ? ", " : "", name_at(shape->columns, i),
+						 is_same ? first : "");
 		if (!is_same)
 			append_case(sql, shape, literals, position);
-		separator = ", ";
 	}
+
+	/* The statement may set nothing but columns that the server generates. */
+	if (sql->len == start)
+		append_idle_assignment(sql, shape, "");
 }
 
 static void

@@ -113,16 +113,23 @@ claim_unchanged_rows(RemoteTransaction *transaction, const Writer *writer, const
 	MemoryContextDelete(context);
 }
 
+void
+raise_ambiguous_key(const Writer *writer)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_CARDINALITY_VIOLATION),
+			errmsg("the key of foreign table \"%s\" matches more than one row",
+				   RelationGetRelationName(writer->target->ri_RelationDesc)),
+			errhint("Give the option \"key\" to columns that tell all rows apart."));
+}
+
 static void
 check_rows_matched(const Batch *batch, uint64 matched)
 {
 	Writer	   *writer = batch->writer;
 
 	if (matched > (uint64) batch->nrows)
-		ereport(ERROR,
-				errcode(ERRCODE_CARDINALITY_VIOLATION),
-				errmsg("the key of foreign table \"%s\" matches more than one row", table_name(batch)),
-				errhint("Give the option \"key\" to columns that tell all rows apart."));
+		raise_ambiguous_key(writer);
 	if (matched == (uint64) batch->nrows)
 		return;
 

@@ -135,7 +135,6 @@ static void
 choose_conflict_key(Writer *writer)
 {
 	WriteShape *shape = &writer->shape;
-	ListCell   *cell;
 
 	shape->key = table_key(writer->table, writer->description, false);
 	if (shape->on_conflict == CONFLICT_UPDATE &&
@@ -145,11 +144,20 @@ choose_conflict_key(Writer *writer)
 				errmsg("foreign table \"%s\" has no unique key for on_conflict 'update'",
 					   RelationGetRelationName(writer->target->ri_RelationDesc)),
 				errhint("Give the remote table a primary key, or give the option \"key\" to the columns of a unique index."));
+}
 
-	/* To do nothing, any column that can be set to itself will serve. */
-	foreach(cell, writer->description->columns)
-		if (!shape->idle_column && !((RemoteColumn *) lfirst(cell))->is_generated)
-			shape->idle_column = lfirst(cell);
+/* To do nothing, any column that can be set to itself will serve. */
+static const RemoteColumn *
+idle_column(const TableDescription *description)
+{
+	ListCell   *cell;
+
+	foreach(cell, description->columns)
+		if (!((RemoteColumn *) lfirst(cell))->is_generated)
+			return lfirst(cell);
+
+	/* There is none, as the server will say. */
+	return linitial(description->columns);
 }
 
 static bool
@@ -202,6 +210,7 @@ make_writer(ModifyTableState *state, ResultRelInfo *target, CmdType operation, b
 									   GetForeignServer(GetForeignServerIdByRelId(relid))->servername);
 		writer->description = describe_table_in(writer->table, channel_transaction(writer->channel));
 	}
+	writer->shape.idle_column = idle_column(writer->description);
 	if (operation == CMD_INSERT && (writer->shape.on_conflict != CONFLICT_ERROR || writer->reads_back))
 		choose_conflict_key(writer);
 	return writer;

@@ -104,6 +104,12 @@ typedef struct KeyDigest
 	uint64		second;
 } KeyDigest;
 
+typedef struct SeenKey
+{
+	KeyDigest	digest;
+	uint64		guard;			/* a hash of the one that came with it */
+} SeenKey;
+
 struct Writer
 {
 	ModifyTableState *state;
@@ -137,7 +143,7 @@ struct Writer
 	ForeignScanState *scan;
 	List	   *set_attnums;	/* in the order of the plan's targets */
 	AttrNumber	ctid_attnum;
-	HTAB	   *seen_keys;		/* if a key can come twice */
+	HTAB	   *seen_keys;		/* of SeenKey, if a key can come twice */
 };
 
 /* One remote statement that does it all could not be held to a rate. */
@@ -159,6 +165,7 @@ extern void batch_send(RemoteTransaction *transaction, Batch *batch);
 extern bool batch_finish(RemoteTransaction *transaction, Batch *batch, RemoteOutcome *outcome);
 pg_noreturn extern void batch_raise(RemoteSession *session, const Batch *batch,
 									const RemoteError *error);
+pg_noreturn extern void raise_ambiguous_key(const Writer *writer);
 extern void claim_unchanged_rows(RemoteTransaction *transaction, const Writer *writer,
 								 const char *rows, int nrows);
 extern void check_no_value_changed(RemoteTransaction *transaction, const RemoteOutcome *outcome);

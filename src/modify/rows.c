@@ -174,6 +174,33 @@ tidbExecForeignInsert(EState *estate, ResultRelInfo *target, TupleTableSlot *slo
 	return skipped ? NULL : slot;
 }
 
+static uint64
+hash_text(const char *text, Size length, uint64 seed)
+{
+	return hash_bytes_extended((const unsigned char *) text, (int) length, seed);
+}
+
+/* With another guard it is a second row, which the count of matched rows would not betray. */
+static bool
+was_seen(Writer *writer, const char *key)
+{
+	const char *guard = key;
+	SeenKey		now;
+	SeenKey    *seen;
+	bool		found;
+
+	for (int i = 0; i < list_length(writer->shape.key); i++)
+		guard += strcspn(guard, "\t") + 1;
+	now = (SeenKey) {{hash_text(key, guard - key, 1), hash_text(key, guard - key, 2)},
+	hash_text(guard, strlen(guard), 0)};
+
+	seen = hash_search(writer->seen_keys, &now.digest, HASH_ENTER, &found);
+	if (found && writer->shape.has_loose_key && seen->guard != now.guard)
+		raise_ambiguous_key(writer);
+	*seen = now;
+	return found;
+}
+
 /* The row's key, or NULL if a join has brought the row before. */
 static const char *
 new_row_key(Writer *writer, TupleTableSlot *plan_slot)
@@ -181,7 +208,6 @@ new_row_key(Writer *writer, TupleTableSlot *plan_slot)
 	bool		isnull;
 	Datum		ctid = ExecGetJunkAttribute(plan_slot, writer->ctid_attnum, &isnull);
 	const char *key;
-	bool		found = false;
 
 	if (isnull)
 		elog(ERROR, "ctid is NULL");
@@ -192,16 +218,7 @@ new_row_key(Writer *writer, TupleTableSlot *plan_slot)
 				errmsg("a row of foreign table \"%s\" has a null in its key",
 					   RelationGetRelationName(writer->target->ri_RelationDesc)),
 				errhint("Give the option \"key\" to columns that are never null."));
-	if (writer->seen_keys)
-	{
-		KeyDigest	digest = {
-			hash_bytes_extended((const unsigned char *) key, strlen(key), 1),
-			hash_bytes_extended((const unsigned char *) key, strlen(key), 2),
-		};
-
-		hash_search(writer->seen_keys, &digest, HASH_ENTER, &found);
-	}
-	return found ? NULL : key;
+	return writer->seen_keys && was_seen(writer, key) ? NULL : key;
 }
 
 TupleTableSlot *

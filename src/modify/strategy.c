@@ -117,7 +117,7 @@ find_rows_by_key(Writer *writer)
 	ScanTarget *target = &writer->scan_target;
 	WriteShape *shape = &writer->shape;
 	RemoteSession *session = writer->table->session;
-	HASHCTL		control = {.keysize = sizeof(KeyDigest), .entrysize = sizeof(KeyDigest),
+	HASHCTL		control = {.keysize = sizeof(KeyDigest), .entrysize = sizeof(SeenKey),
 	.hcxt = CurrentMemoryContext};
 	ListCell   *cell;
 
@@ -147,7 +147,8 @@ find_rows_by_key(Writer *writer)
 
 		target->changes_key |= !column->only_if_changed && list_member_ptr(shape->key, column->remote);
 	}
-	if (!scan_feeds_writer(writer) || !key_is_unique(writer->description, shape->key))
+	shape->has_loose_key = !key_is_unique(writer->description, shape->key);
+	if (!scan_feeds_writer(writer) || shape->has_loose_key)
 		writer->seen_keys = hash_create("tidb_fdw keys", 1024, &control,
 										HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	if (remote_dialect(session)->assigns_in_turn &&
