@@ -128,7 +128,8 @@ def long_lists(bench: Workbench) -> Iterator[Result]:
     _prepare(bench)
     for length in (10_000, 100_000):
         items = ", ".join(map(str, random.Random(length).sample(range(MEDIUM.rows), length)))
-        for column in ("id", "reading"):
+        # With the long list on a column that has no index, mysql_fdw takes many minutes.
+        for column in ("id", "reading") if length < 100_000 else ("id",):
             yield query_contest(bench, f"{column} IN a list of {length:,}",
                                 f"SELECT id FROM {MEDIUM.name} WHERE {column} IN ({items})"
                                 " ORDER BY id")

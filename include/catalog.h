@@ -150,7 +150,7 @@ extern void describe_init(void);
 /* keys.c */
 extern List *table_key(TidbTable *table, const TableDescription *description,
 					   bool allow_row_id);
-extern bool column_leads_index(const TableDescription *description, const RemoteColumn *column);
+extern const RemoteIndex *index_led_by(const TableDescription *description, const RemoteColumn *column);
 extern bool may_have_foreign_keys(const TidbTable *table, RemoteTransaction *transaction);
 extern void column_encoder_init(ColumnEncoder *encoder, const TidbTable *table,
 								Form_pg_attribute attribute, const RemoteColumn *column);
@@ -162,7 +162,7 @@ extern RemoteColumn *require_remote_column(TidbTable *table, const TableDescript
 extern double estimate_table_rows(const TidbTable *table, bool for_join);
 extern double estimate_selectivity(const TidbTable *table, const char *condition);
 extern List *wholly_scanned_aliases(const TidbTable *table, const char *database, const char *sql,
-									double least_rows);
+									const char *shape, double least_rows);
 
 /* splits.c */
 extern TableSplits split_table(const TidbTable *table,

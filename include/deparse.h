@@ -46,6 +46,7 @@ typedef struct Deparser
 	void	   *reader_arg;
 	Tripwires	tripwires;
 	Statement  *statement;		/* NULL in a scan */
+	bool		is_trial;		/* is it only to learn whether it can be written? */
 
 	/* What has been written so far */
 	List	   *params;			/* of RemoteParam; NULL for an unknown one */
@@ -67,6 +68,7 @@ typedef struct QueryRequest
 	Oid			userid;
 	OperandReader read_operand;
 	void	   *reader_arg;
+	bool		is_trial;
 	bool		may_cut;		/* see cuts.c */
 	List	   *cut_aliases;	/* of String */
 } QueryRequest;

@@ -130,17 +130,18 @@ column_encoder_init(ColumnEncoder *encoder, const TidbTable *table, Form_pg_attr
 	encoder->remote_name = column->name;
 }
 
-bool
-column_leads_index(const TableDescription *description, const RemoteColumn *column)
+/* An index that starts with the column, or NULL */
+const RemoteIndex *
+index_led_by(const TableDescription *description, const RemoteColumn *column)
 {
 	ListCell   *cell;
 
 	foreach(cell, description->indexes)
 	{
-		List	   *columns = ((RemoteIndex *) lfirst(cell))->columns;
+		const RemoteIndex *index = lfirst(cell);
 
-		if (columns != NIL && linitial(columns) == column)
-			return true;
+		if (index->columns != NIL && linitial(index->columns) == column)
+			return index;
 	}
-	return false;
+	return NULL;
 }

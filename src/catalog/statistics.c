@@ -9,6 +9,7 @@
 
 #include <math.h>
 
+#include "common/hashfn.h"
 #include "private.h"
 
 /*
@@ -55,38 +56,36 @@ rows_in_answer(const RemoteResult *answer)
 	return rows;
 }
 
-/*
- * Return the number of rows that the SQL tells of, or -1.  A cached number is
- * used if it is at least trusted_from.
- */
-static double
-ask_for_rows(const TidbTable *table, const char *sql, double trusted_from)
+/* The cached number for the SQL, unless there is none that is at least trusted_from */
+static const double *
+recall_rows(const TidbTable *table, const char *sql, double trusted_from)
 {
 	TableDescription *description = describe_table(table, false);
-	RemoteResult *answer;
-	Estimate   *estimate;
-	MemoryContext old;
 	ListCell   *cell;
-	double		rows;
 
 	foreach(cell, description->estimates)
 	{
-		estimate = lfirst(cell);
+		Estimate   *estimate = lfirst(cell);
+
 		if (strcmp(estimate->sql, sql) != 0)
 			continue;
 		if (estimate->rows >= trusted_from)
-			return estimate->rows;
+			return &estimate->rows;
 		description->estimates = foreach_delete_current(description->estimates, cell);
 		pfree(estimate);
 	}
+	return NULL;
+}
 
-	/* A role may be allowed to read a view, but not to explain it. */
-	answer = remote_query_using(table->session, table->past, table->database, sql, false);
-	rows = answer ? rows_in_answer(answer) : -1;
-	if (!isfinite(rows))
-		rows = -1;
+static void
+remember_rows(const TidbTable *table, const char *sql, double rows)
+{
+	TableDescription *description = describe_table(table, false);
+	Estimate   *estimate;
+	MemoryContext old;
+
 	if (strlen(sql) > MAX_CACHED_SQL_LENGTH)
-		return rows;
+		return;
 
 	/* The table's own size was asked first, and stays. */
 	if (list_length(description->estimates) == MAX_CACHED_ESTIMATES)
@@ -101,6 +100,25 @@ ask_for_rows(const TidbTable *table, const char *sql, double trusted_from)
 	memcpy(estimate->sql, sql, strlen(sql) + 1);
 	description->estimates = lappend(description->estimates, estimate);
 	MemoryContextSwitchTo(old);
+}
+
+/* The number of rows that the SQL tells of, or -1 */
+static double
+ask_for_rows(const TidbTable *table, const char *sql, double trusted_from)
+{
+	const double *known = recall_rows(table, sql, trusted_from);
+	RemoteResult *answer;
+	double		rows;
+
+	if (known)
+		return *known;
+
+	/* A role may be allowed to read a view, but not to explain it. */
+	answer = remote_query_using(table->session, table->past, table->database, sql, false);
+	rows = answer ? rows_in_answer(answer) : -1;
+	if (!isfinite(rows))
+		rows = -1;
+	remember_rows(table, sql, rows);
 	return rows;
 }
 
@@ -140,17 +158,16 @@ estimate_selectivity(const TidbTable *table, const char *condition)
 	return some < 0 ? -1 : Min(some / all, 1);
 }
 
-/* The aliases, as Strings, of tables with that many rows that TiDB would read whole for the SQL */
-List *
-wholly_scanned_aliases(const TidbTable *table, const char *database, const char *sql, double least_rows)
+/* The aliases, as Strings, of tables with that many rows that the plan reads whole */
+static List *
+aliases_in_plan(const RemoteResult *plan, double least_rows)
 {
 	const char *prefix = "table:";
-	RemoteResult *plan = remote_query_using(table->session, table->past, database, psprintf("EXPLAIN %s", sql), false);
 	List	   *aliases = NIL;
 	bool		has_merge_join = false;
 	ListCell   *cell;
 
-	foreach(cell, plan ? plan->rows : NIL)
+	foreach(cell, plan->rows)
 	{
 		char	   *step = remote_result_value(plan, lfirst(cell), "id");
 		char	   *object = remote_result_value(plan, lfirst(cell), "access object");
@@ -163,5 +180,27 @@ wholly_scanned_aliases(const TidbTable *table, const char *database, const char 
 			strncmp(object, prefix, strlen(prefix)) == 0)
 			aliases = lappend(aliases, makeString(object + strlen(prefix)));
 	}
+	return aliases;
+}
+
+/*
+ * The same for TiDB's plan for the SQL.  The shape is the SQL without its values.  One that
+ * has had no such table is not asked about again, so that a quick query stays one round trip.
+ */
+List *
+wholly_scanned_aliases(const TidbTable *table, const char *database, const char *sql, const char *shape,
+					   double least_rows)
+{
+	const char *key = psprintf("%.0f " UINT64_FORMAT, least_rows,
+							   hash_bytes_extended((const unsigned char *) shape, (int) strlen(shape), 0));
+	RemoteResult *plan;
+	List	   *aliases;
+
+	if (recall_rows(table, key, 0))
+		return NIL;
+	plan = remote_query_using(table->session, table->past, database, psprintf("EXPLAIN %s", sql), false);
+	aliases = plan ? aliases_in_plan(plan, least_rows) : NIL;
+	if (plan && aliases == NIL)
+		remember_rows(table, key, 0);
 	return aliases;
 }

@@ -31,7 +31,7 @@ is_worth_cutting(Cost remote_cost)
 }
 
 /*
- * Given the SQL that was written for a request, return the request to write in its
+ * Given the SQL for a request, with its marks, return the request to write in its
  * place, or NULL.  A cut table can serve no index join, so only those are cut that TiDB
  * would read from end to end anyway.
  */
@@ -45,7 +45,8 @@ request_with_cuts(const Deparser *deparser, const char *sql, const char *databas
 	if (!statement->request->may_cut || statement->has_constant_subquery || !writes_for_tidb(deparser) ||
 		deparser->table->streams == 1)
 		return NULL;
-	aliases = wholly_scanned_aliases(deparser->table, database, sql, least_rows());
+	aliases = wholly_scanned_aliases(deparser->table, database, sql_with_literals(sql, deparser->params), sql,
+									 least_rows());
 	if (aliases == NIL)
 		return NULL;
 

@@ -16,6 +16,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "private.h"
+#include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -113,6 +114,19 @@ write_distinct_expr(Deparser *deparser, DistinctExpr *expr)
 	return same ? make_condition("NOT %s", same->sql) : NULL;
 }
 
+/* The planner writes a clause several times, so it leaves a long list for the executor to try. */
+static Const *
+array_value(Deparser *deparser, Expr *array, bool is_list)
+{
+	Const	   *value = operand_value(deparser, array);
+	ArrayType  *elements;
+
+	if (!value || value->constisnull || !deparser->is_trial || !is_list)
+		return value;
+	elements = DatumGetArrayTypeP(value->constvalue);
+	return ArrayGetNItems(ARR_NDIM(elements), ARR_DIMS(elements)) > HUGE_LIST ? NULL : value;
+}
+
 static Term *
 write_array_expr(Deparser *deparser, ScalarArrayOpExpr *expr, bool in_filter)
 {
@@ -130,7 +144,7 @@ write_array_expr(Deparser *deparser, ScalarArrayOpExpr *expr, bool in_filter)
 		return NULL;
 	op_input_types(expr->opno, &left_type, &element_type);
 	return write_array_operator(deparser, name, expr->useOr, operation, element_type,
-								operand_value(deparser, array));
+								array_value(deparser, array, strcmp(name, expr->useOr ? "=" : "<>") == 0));
 }
 
 static Term *

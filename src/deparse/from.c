@@ -98,7 +98,7 @@ export_term(Select *select, const Term *term, const char *alias)
 	{
 		outer->column = term->column;
 		outer->column_sql = outer->sql;
-		outer->leads_index = term->leads_index;
+		outer->index = term->index;
 	}
 	if (term->shown_scale_sql)
 		outer->shown_scale_sql = psprintf("%s.c%d", alias, add_output(select, term->shown_scale_sql));

@@ -114,6 +114,7 @@ deparse_insert_select(const QueryRequest *request, const WriteShape *shape, cons
 {
 	Deparser	deparser = statement_deparser(request);
 	WrittenInsert written = {0};
+	const char *marked;
 	const char *sql;
 	char	   *mark;
 	QueryRequest *with_cuts;
@@ -122,9 +123,8 @@ deparse_insert_select(const QueryRequest *request, const WriteShape *shape, cons
 
 	deparser.statement->transaction = transaction;
 	deparser.tripwires = in_ranges ? TRIP_ON_ZERO_DATES : TRIP_FREELY;
-	sql = write_inserted_rows(&deparser, request->query, shape->table, columns, in_ranges ? &written.ranges : NULL);
-	if (sql)
-		sql = sql_with_literals(sql, deparser.params);
+	marked = write_inserted_rows(&deparser, request->query, shape->table, columns, in_ranges ? &written.ranges : NULL);
+	sql = marked ? sql_with_literals(marked, deparser.params) : NULL;
 	written.obstacle = statement_obstacle(&deparser, sql);
 	if (written.obstacle || !sql)
 		return written;
@@ -143,7 +143,7 @@ deparse_insert_select(const QueryRequest *request, const WriteShape *shape, cons
 		written.obstacle = "commit_rows, with a query that groups, sorts or limits";
 
 	/* A mere copy takes its time in writing. */
-	with_cuts = !written.obstacle && deparser.statement->needs_all_rows ? request_with_cuts(&deparser, sql, NULL) : NULL;
+	with_cuts = !written.obstacle && deparser.statement->needs_all_rows ? request_with_cuts(&deparser, marked, NULL) : NULL;
 	if (with_cuts)
 		return deparse_insert_select(with_cuts, shape, description, columns, transaction, in_ranges);
 

@@ -198,6 +198,13 @@ write_each_element(Deparser *deparser, const char *name, bool any,
 						  join_terms(tests, any ? " OR " : " AND "));
 }
 
+/* For a list with a fifth of an index's values, TiDB would be quicker to read the table. */
+bool
+is_worth_looking_up(const Term *column, int length)
+{
+	return column->index && (length <= HUGE_LIST || column->index->distinct == 0 || length < column->index->distinct / 5);
+}
+
 /*
  * TiDB hashes a list.  Its storage nodes would each be sent a copy, and unistore
  * goes through it for every row.  BIT_COUNT, which they lack, keeps a long one
@@ -224,7 +231,7 @@ write_list(Deparser *deparser, Operation operation, bool any, List *elements)
 	if (!any && left->kind == KIND_EXACT && !writes_for_tidb(deparser))
 		return make_condition("(%s IN %s) = 0", left->sql, term_list(elements));
 	test = write_test(&operation, term_list(elements));
-	return any && left->leads_index ? test :
+	return any && is_worth_looking_up(left, list_length(elements)) ? test :
 		test_of_list(deparser, test, list_length(elements));
 }
 

@@ -15,6 +15,9 @@
 /* See test_of_list(). */
 #define LONG_LIST 100
 
+/* From here on, writing a list and looking its values up take milliseconds. */
+#define HUGE_LIST 2000
+
 /* Types whose values TiDB compares with each other as PostgreSQL does */
 typedef enum TermKind
 {
@@ -51,7 +54,7 @@ typedef struct Term
 	/* If it is a column that an index could serve */
 	const RemoteColumn *column;
 	const char *column_sql;		/* its bare name */
-	bool		leads_index;
+	const RemoteIndex *index;	/* that starts with it, if any */
 
 	/* If it is an operand */
 	bool		is_operand;
@@ -208,6 +211,7 @@ extern Term *write_operator(Deparser *deparser, const char *name, Operation oper
 extern Term *write_array_operator(Deparser *deparser, const char *name, bool any,
 								  Operation operation, Oid element_type, Const *array);
 extern Term *write_plain_comparison(const Operation *operation);
+extern bool is_worth_looking_up(const Term *column, int length);
 extern Term *test_of_list(const Deparser *deparser, Term *test, int length);
 extern char *term_list(List *terms);
 

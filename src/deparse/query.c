@@ -26,7 +26,8 @@ statement_deparser(const QueryRequest *request)
 	Statement  *statement = palloc0(sizeof(Statement));
 
 	statement->request = request;
-	return (Deparser) {request->table, NULL, 0, request->read_operand, request->reader_arg, TRIP_FREELY, statement};
+	return (Deparser) {request->table, NULL, 0, request->read_operand, request->reader_arg, TRIP_FREELY, statement,
+	request->is_trial};
 }
 
 /* Why the statement cannot be sent, given its SQL or NULL; or NULL if it can */

@@ -190,7 +190,7 @@ deparse_query(const QueryRequest *request, List *wanted)
 	}
 	describe_result(&written, finisher.columns, request->table);
 
-	with_cuts = written.obstacle ? NULL : request_with_cuts(&deparser, written.text, written.remote.database);
+	with_cuts = written.obstacle ? NULL : request_with_cuts(&deparser, select_sql(select), written.remote.database);
 	return with_cuts ? deparse_query(with_cuts, wanted) : written;
 }
 

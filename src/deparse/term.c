@@ -63,7 +63,8 @@ term_with_sql(const Term *term, const char *sql)
 
 	copy->sql = sql;
 	copy->column = NULL;
-	copy->leads_index = copy->is_operand = false;
+	copy->index = NULL;
+	copy->is_operand = false;
 	copy->value = NULL;
 	copy->param = NULL;
 	copy->integer = NULL;
@@ -247,7 +248,7 @@ table_column_term(Deparser *deparser, const Source *source, Var *var)
 	term->attnum = var->varattno;
 	term->column = column;
 	term->column_sql = name;
-	term->leads_index = column_leads_index(source->description, column);
+	term->index = index_led_by(source->description, column);
 	if (term->kind != KIND_OPAQUE || null_zero_dates || column->field.type == REMOTE_JSON)
 	{
 		if (deparser->statement)

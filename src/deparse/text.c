@@ -242,7 +242,7 @@ text_sort_sql(const Deparser *deparser, const Term *term, Oid collation)
 static bool
 join_can_use_index(const Term *left, const Term *right)
 {
-	return index_can_serve(left) && index_can_serve(right) && (left->leads_index || right->leads_index) &&
+	return index_can_serve(left) && index_can_serve(right) && (left->index || right->index) &&
 		left->column->field.type == REMOTE_TEXT && right->column->field.type == REMOTE_TEXT &&
 		strcmp(left->column->collation, right->column->collation) == 0;
 }
@@ -283,7 +283,7 @@ write_text_list(Deparser *deparser, const Operation *operation, List *values)
 {
 	const Term *left = operation->left;
 	bool		wants_index = strcmp(operation->op, "IN") == 0 && index_can_serve(left) &&
-		(list_length(values) <= LONG_LIST || left->leads_index);
+		(list_length(values) <= LONG_LIST || is_worth_looking_up(left, list_length(values)));
 	List	   *exact = NIL;
 	List	   *loose = NIL;
 	Term	   *test;

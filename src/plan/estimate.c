@@ -29,7 +29,7 @@ bool
 can_push(RelOptInfo *rel, RestrictInfo *restriction)
 {
 	TidbRel    *info = rel->fdw_private;
-	Deparser	deparser = {info->table, info->description, rel->relid};
+	Deparser	deparser = {info->table, info->description, rel->relid,.is_trial = true};
 
 	if (!pushdown_enabled || restriction->pseudoconstant)
 		return false;
@@ -61,7 +61,7 @@ static double
 remote_selectivity(PlannerInfo *root, RelOptInfo *rel)
 {
 	TidbRel    *info = rel->fdw_private;
-	Deparser	deparser = {info->table, info->description, rel->relid, estimate_operand, root};
+	Deparser	deparser = {info->table, info->description, rel->relid, estimate_operand, root,.is_trial = true};
 	bool		all_written;
 	char	   *filter = deparse_filters(&deparser, extract_actual_clauses(info->pushed, false),
 										 &all_written);

@@ -270,7 +270,7 @@ filters_on_secondary_index(RelOptInfo *rel)
 		const RemoteColumn *column = list_length(vars) == 1 ?
 			remote_column_of(rel, linitial(vars)) : NULL;
 
-		if (column_leads_index(info->description, column) && (row_key == NIL || column != linitial(row_key)))
+		if (index_led_by(info->description, column) && (row_key == NIL || column != linitial(row_key)))
 			return true;
 	}
 	return false;

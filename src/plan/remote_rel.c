@@ -87,7 +87,7 @@ query_of_entry(Index varno, RangeTblEntry *entry)
 const char *
 remote_obstacle(PlannerInfo *root, const RemoteRel *remote, List *outputs)
 {
-	QueryRequest request = {remote->query, remote->table, linitial_oid(remote->users), estimate_operand, root};
+	QueryRequest request = {remote->query, remote->table, linitial_oid(remote->users), estimate_operand, root,.is_trial = true};
 	MemoryContext trial = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw trial", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(trial);
 	const char *obstacle = deparse_query(&request, list_make2(outputs, remote->filter)).obstacle;

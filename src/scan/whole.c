@@ -73,7 +73,7 @@ read_query_request(PlanState *plan, QueryRequest *request, List **outputs)
 
 	*request = (QueryRequest) {list_nth(whole->plan, WHOLE_PRIVATE_QUERY), whole->table, user_at(whole, 0),
 	whole->eflags & EXEC_FLAG_EXPLAIN_ONLY ? evaluate_for_explain : evaluate_operand, &whole->operands,
-	boolVal(list_nth(whole->plan, WHOLE_PRIVATE_MAY_CUT))};
+	.may_cut = boolVal(list_nth(whole->plan, WHOLE_PRIVATE_MAY_CUT))};
 	*outputs = list_nth(whole->plan, WHOLE_PRIVATE_OUTPUTS);
 	for (int i = 1; i < list_length(list_nth(whole->plan, WHOLE_PRIVATE_USERS)); i++)
 		if (tidb_table(whole->table->relid, user_at(whole, i))->session != whole->table->session)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from itertools import product
 
 from .twins import LOST
 
@@ -10,6 +11,7 @@ OUT_OF_RANGE = ("22003", "22008")
 INTEGER_OVERFLOW = re.compile(r"(smallint|integer|bigint) out of range")
 # Where PostgreSQL's own operators and casts raise errors
 ARITHMETIC = {"int.c", "int8.c", "numeric.c", "float.c", "date.c", "timestamp.c"}
+EARLY_ERRORS = {*product(OUT_OF_RANGE, ARITHMETIC), ("22001", "varchar.c")}
 SHOWN_ROWS = 4
 
 
@@ -45,7 +47,7 @@ def _errors_agree(twins, case, found, expected):
         return not case.certain and found.sqlstate[:2] in ("22", "23")
     if found.sqlstate:
         # A local plan may compute a value for a row that the twins' plan drops first.
-        return not case.certain and found.sqlstate in OUT_OF_RANGE and found.raised_in in ARITHMETIC
+        return not case.certain and (found.sqlstate, found.raised_in) in EARLY_ERRORS
     if case.targets and not twins.twin.run(case.source).sqlstate:
         return False  # a value did not fit its column
     return bool(INTEGER_OVERFLOW.fullmatch(expected.message)
