@@ -130,7 +130,6 @@ extern char *table_as_from_item(const TidbTable *table);
 extern char *server_database(const ForeignServer *server);
 extern bool server_nulls_zero_dates(const ForeignServer *server);
 extern char *remote_column_name(TidbTable *table, AttrNumber attnum);
-extern bool column_is_marked_key(Oid relid, AttrNumber attnum);
 extern WriteOptions table_write_options(Oid relid);
 extern void options_init(void);
 

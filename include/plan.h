@@ -14,7 +14,6 @@
 extern void tidbGetForeignRelSize(PlannerInfo *root, RelOptInfo *rel, Oid relid);
 
 /* pushdown.c */
-extern bool pushdown_enabled;
 extern void pushdown_init(void);
 
 /* indexes.c */

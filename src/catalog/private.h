@@ -22,6 +22,9 @@ typedef enum OptionLevel
 	ON_IMPORT = 1 << 4,
 } OptionLevel;
 
+/* options.c */
+extern bool column_is_marked_key(Oid relid, AttrNumber attnum);
+
 /* validator.c */
 extern void check_options(List *options, OptionLevel level);
 extern char *option_text(List *options, const char *name, const char *fallback);

@@ -12,7 +12,6 @@
 
 #include "catalog/pg_type.h"
 #include "private.h"
-#include "utils/date.h"
 #include "utils/fmgrprotos.h"
 #include "utils/timestamp.h"
 

@@ -414,19 +414,18 @@ deparse_filter(Deparser *deparser, Expr *clause)
 char *
 deparse_filters(Deparser *deparser, List *clauses, bool *all_written)
 {
-	StringInfoData sql;
+	List	   *filters = NIL;
 	ListCell   *cell;
 
 	*all_written = true;
-	initStringInfo(&sql);
 	foreach(cell, clauses)
 	{
 		char	   *filter = deparse_filter(deparser, lfirst(cell));
 
 		if (filter)
-			appendStringInfo(&sql, "%s%s", sql.len > 0 ? " AND " : "", filter);
+			filters = lappend(filters, filter);
 		else
 			*all_written = false;
 	}
-	return sql.len > 0 ? sql.data : NULL;
+	return filters != NIL ? join_sql(filters, " AND ") : NULL;
 }

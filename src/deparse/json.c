@@ -28,6 +28,13 @@ extract_sql(const JsonPath *path)
 	return psprintf("JSON_EXTRACT(%s, %s)", path->column, remote_quote_text(path->steps.data, path->steps.len));
 }
 
+/* The SQL, but NULL where an index has been taken into an object */
+static const char *
+within_arrays(const JsonPath *path, const char *sql)
+{
+	return path->array_tests == NIL ? sql : psprintf("IF(%s, %s, NULL)", join_sql(path->array_tests, " AND "), sql);
+}
+
 /* In a path of several steps, a key that could be a number may be an index. */
 static bool
 add_key(JsonPath *path, Datum key, bool may_be_index)
@@ -111,8 +118,7 @@ write_json_value(Deparser *deparser, const Call *call)
 
 	if (!start_path(deparser, &path, call))
 		return NULL;
-	return make_term(KIND_OPAQUE, JSONBOID, path.array_tests == NIL ? extract_sql(&path) :
-					 psprintf("IF(%s, %s, NULL)", join_sql(path.array_tests, " AND "), extract_sql(&path)));
+	return make_term(KIND_OPAQUE, JSONBOID, within_arrays(&path, extract_sql(&path)));
 }
 
 /*
@@ -131,9 +137,7 @@ write_json_text(Deparser *deparser, const Call *call)
 	if (!start_path(deparser, &path, call))
 		return NULL;
 
-	text = psprintf("JSON_UNQUOTE(%s)", extract_sql(&path));
-	if (path.array_tests != NIL)
-		text = psprintf("IF(%s, %s, NULL)", join_sql(path.array_tests, " AND "), text);
+	text = within_arrays(&path, psprintf("JSON_UNQUOTE(%s)", extract_sql(&path)));
 	return guarded(deparser, make_term(KIND_TEXT, TEXTOID, text),
 				   psprintf("CAST(ELT(REGEXP_INSTR(%s, " SPECIAL_VALUES ") + 1, 0, 1) AS SIGNED)", extract_sql(&path)));
 }

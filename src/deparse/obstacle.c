@@ -10,7 +10,6 @@
 #include "nodes/nodeFuncs.h"
 #include "private.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
 /* For a writer to return */

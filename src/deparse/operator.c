@@ -11,7 +11,6 @@
 #include "miscadmin.h"
 #include "private.h"
 #include "utils/array.h"
-#include "utils/lsyscache.h"
 
 /* For ANY and ALL with an operator that has no list form */
 #define MAX_EXPANDED_ELEMENTS 1000

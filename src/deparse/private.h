@@ -183,11 +183,9 @@ extern char *describe_expr(Expr *expr);
 extern Term *make_term(TermKind kind, Oid type, const char *sql);
 extern Term *make_condition(const char *format,...) pg_attribute_printf(1, 2);
 extern Term *term_with_sql(const Term *term, const char *sql);
-extern Term *with_tripwire(Deparser *deparser, const Term *term, const char *misfit);
 extern Term *guarded(Deparser *deparser, const Term *term, const char *misfit);
 extern Term *computable(Deparser *deparser, Term *term);
 extern TermKind kind_of_type(Oid type);
-extern Term *table_column_term(Deparser *deparser, const Source *source, Var *var);
 extern Term *column_term(Deparser *deparser, Var *var);
 extern Term *operand_term(Deparser *deparser, Oid type, Const *value);
 extern Term *value_term(Deparser *deparser, Oid type, Datum value);
@@ -237,7 +235,6 @@ extern Term *write_square_root(Deparser *deparser, const Call *call);
 
 /* quotient.c */
 extern Term *write_quotient(Deparser *deparser, Term *dividend, Term *divisor);
-extern Term *floored_quotient(const Term *dividend, int64 divisor);
 extern Term *write_floor(Deparser *deparser, const Call *call);
 
 /* text.c */

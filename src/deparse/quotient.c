@@ -12,7 +12,6 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 #include "private.h"
 #include "utils/fmgroids.h"
 
@@ -117,7 +116,7 @@ write_quotient(Deparser *deparser, Term *dividend, Term *divisor)
 }
 
 /* For a positive divisor, and a dividend of 18 whole digits at most */
-Term *
+static Term *
 floored_quotient(const Term *dividend, int64 divisor)
 {
 	const char *sql = signed_sql(dividend, dividend->whole_digits);

@@ -75,7 +75,7 @@ term_with_sql(const Term *term, const char *sql)
  * The term, with a tripwire for the rows that meet the condition.  That may be
  * NULL only where the term is.
  */
-Term *
+static Term *
 with_tripwire(Deparser *deparser, const Term *term, const char *misfit)
 {
 	deparser->may_fail = true;
@@ -222,7 +222,7 @@ adjust_number(Term *term, const TableDescription *description)
 	}
 }
 
-Term *
+static Term *
 table_column_term(Deparser *deparser, const Source *source, Var *var)
 {
 	int32		typmod = var->vartypmod;

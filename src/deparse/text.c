@@ -113,6 +113,13 @@ can_look_up(const Term *value)
 	return !value->param || !strstr(value->param->data, "\xef\xbf\xbd");
 }
 
+static const char *
+converted_for(const RemoteColumn *column, const Term *value)
+{
+	return psprintf("CONVERT(%s USING %.*s) COLLATE %s", value->sql,
+					(int) strcspn(column->collation, "_"), column->collation, column->collation);
+}
+
 /* A value for the looser test.  The column's character set may not hold it. */
 static const char *
 in_column_charset(const RemoteColumn *column, const Term *value)
@@ -120,9 +127,7 @@ in_column_charset(const RemoteColumn *column, const Term *value)
 	if (has_charset(column, "utf8mb4") || !value->param ||
 		pg_is_ascii(value->param->data))
 		return value->sql;
-	return psprintf("CONVERT(%s USING %.*s) COLLATE %s", value->sql,
-					(int) strcspn(column->collation, "_"), column->collation,
-					column->collation);
+	return converted_for(column, value);
 }
 
 static Term *
@@ -210,8 +215,7 @@ index_range(Deparser *deparser, const Operation *operation)
 	}
 	if (has_charset(left->column, "utf8mb4"))
 		return psprintf("%s %c= %s COLLATE %s", left->sql, operation->op[0], bound->sql, collation);
-	return psprintf("%s %c= CONVERT(%s USING %.*s) COLLATE %s", left->sql, operation->op[0],
-					bound->sql, (int) strcspn(collation, "_"), collation, collation);
+	return psprintf("%s %c= %s", left->sql, operation->op[0], converted_for(left->column, bound));
 }
 
 /* SQL that is equal just where the term is under the collation, or NULL */

@@ -18,12 +18,6 @@
 /* For fewer, LOAD DATA does not repay its two further round trips. */
 #define MIN_ROWS_TO_LOAD 100
 
-static const char *
-table_name(const Batch *batch)
-{
-	return RelationGetRelationName(batch->writer->target->ri_RelationDesc);
-}
-
 static void
 send_statement(RemoteTransaction *transaction, Batch *batch)
 {
@@ -88,7 +82,7 @@ check_no_value_changed(RemoteTransaction *transaction, const RemoteOutcome *outc
 		if (strstr(message, "for column"))
 			ereport(ERROR,
 					errcode(ERRCODE_STRING_DATA_RIGHT_TRUNCATION),
-					errmsg("value too long or otherwise changed: %s", remote_to_local(message)),
+					errmsg("value too long or otherwise changed: %s", remote_to_message(message)),
 					errhint("Change the value, or the type of the remote column."));
 	}
 }
@@ -118,8 +112,7 @@ raise_ambiguous_key(const Writer *writer)
 {
 	ereport(ERROR,
 			errcode(ERRCODE_CARDINALITY_VIOLATION),
-			errmsg("the key of foreign table \"%s\" matches more than one row",
-				   RelationGetRelationName(writer->target->ri_RelationDesc)),
+			errmsg("the key of foreign table \"%s\" matches more than one row", writer_table_name(writer)),
 			errhint("Give the option \"key\" to columns that tell all rows apart."));
 }
 
@@ -139,11 +132,13 @@ check_rows_matched(const Batch *batch, uint64 matched)
 	if (writer->shape.guard)
 		ereport(ERROR,
 				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("a row of foreign table \"%s\" has changed since it was read", table_name(batch)),
+				errmsg("a row of foreign table \"%s\" has changed since it was read",
+					   writer_table_name(batch->writer)),
 				errhint("Rows are not locked while \"commit_rows\" is set."));
 	ereport(ERROR,
 			errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
-			errmsg("a row of foreign table \"%s\" can no longer be found by its key", table_name(batch)),
+			errmsg("a row of foreign table \"%s\" can no longer be found by its key",
+				   writer_table_name(batch->writer)),
 			errdetail("The same statement, or a function that it has called, has already changed the row."));
 }
 
@@ -220,8 +215,8 @@ batch_raise(RemoteSession *session, const Batch *batch, const RemoteError *error
 		ereport(ERROR,
 				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("value for column \"%s\" of foreign table \"%s\" makes its row too large",
-					   column, table_name(batch)),
-				errdetail_internal("%s", remote_to_local(error->message)),
+					   column, writer_table_name(batch->writer)),
+				errdetail_internal("%s", remote_to_message(error->message)),
 				errhint("TiDB's limits are tidb_txn_entry_size_limit and max_allowed_packet."));
 
 	if (batch->writer && batch->writer->shape.on_conflict == CONFLICT_UPDATE &&
@@ -229,14 +224,15 @@ batch_raise(RemoteSession *session, const Batch *batch, const RemoteError *error
 		ereport(ERROR,
 				errcode(ERRCODE_UNIQUE_VIOLATION),
 				errmsg("duplicate value in foreign table \"%s\" belongs to a row with another key",
-					   table_name(batch)),
+					   writer_table_name(batch->writer)),
 				errdetail("The row clashes on another unique index, or on a key that is equal only under its collation."),
 				errhint("With on_conflict 'update', only the row with the very same key is replaced."));
 
 	if (batch->writer && batch->is_statement && strstr(error->message, VALUE_TRIPWIRE))
 		ereport(ERROR,
 				errcode(ERRCODE_DATETIME_FIELD_OVERFLOW),
-				errmsg("a row for foreign table \"%s\" is made from a zero date", table_name(batch)),
+				errmsg("a row for foreign table \"%s\" is made from a zero date",
+					   writer_table_name(batch->writer)),
 				errhint("Give the table that it comes from the option zero_dates 'null', or leave out such rows."));
 	remote_raise(session, error, failure == FAILURE_TRANSACTION_TOO_LARGE ? COMMIT_ROWS_HINT : NULL);
 }

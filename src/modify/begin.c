@@ -142,7 +142,7 @@ choose_conflict_key(Writer *writer)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
 				errmsg("foreign table \"%s\" has no unique key for on_conflict 'update'",
-					   RelationGetRelationName(writer->target->ri_RelationDesc)),
+					   writer_table_name(writer)),
 				errhint("Give the remote table a primary key, or give the option \"key\" to the columns of a unique index."));
 }
 

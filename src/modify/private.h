@@ -146,6 +146,8 @@ struct Writer
 	HTAB	   *seen_keys;		/* of SeenKey, if a key can come twice */
 };
 
+#define writer_table_name(writer) RelationGetRelationName((writer)->target->ri_RelationDesc)
+
 /* One remote statement that does it all could not be held to a rate. */
 #define needs_paced_batches(writer) \
 	((writer)->commit_rows == 0 && monitor_is_throttled((writer)->channel ? (writer)->channel->monitor : NULL))

@@ -88,7 +88,7 @@ check_slot_can_be_returned(Writer *writer, TupleTableSlot *slot)
 					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot return column \"%s\" of foreign table \"%s\", which has no key",
 						   NameStr(TupleDescAttr(slot->tts_tupleDescriptor, lfirst_int(cell) - 1)->attname),
-						   RelationGetRelationName(writer->target->ri_RelationDesc)),
+						   writer_table_name(writer)),
 					errdetail("Only the server knows the stored value, and the row cannot be found again."),
 					errhint("Give the remote table a primary key."));
 }
@@ -112,19 +112,18 @@ stored_key_value(Writer *writer, const RemoteColumn *remote, const char *old, Tu
 static char *
 key_condition(Writer *writer, const char *old_key, TupleTableSlot *slot)
 {
-	StringInfoData sql;
+	List	   *tests = NIL;
 	ListCell   *cell;
 
-	initStringInfo(&sql);
 	foreach(cell, writer->shape.key)
 	{
 		RemoteColumn *remote = lfirst(cell);
 		const char *old = old_key ? field_as_literal(&old_key, &remote->field) : NULL;
 
-		appendStringInfo(&sql, "%s%s = %s", sql.len > 0 ? " AND " : "",
-						 remote_quote_name(remote->name), stored_key_value(writer, remote, old, slot));
+		tests = lappend(tests, psprintf("%s = %s", remote_quote_name(remote->name),
+										stored_key_value(writer, remote, old, slot)));
 	}
-	return sql.data;
+	return join_sql(tests, " AND ");
 }
 
 /* The slot's row with those columns as the server has them */
@@ -133,7 +132,7 @@ fetch_row(Writer *writer, List *attnums, char *condition, TupleTableSlot *slot)
 {
 	TupleDesc	desc = slot->tts_tupleDescriptor;
 	Deparser	deparser = {writer->table};
-	DecodeTarget target = {RelationGetRelationName(writer->target->ri_RelationDesc), desc, attnums,
+	DecodeTarget target = {writer_table_name(writer), desc, attnums,
 	writer->table->null_zero_dates};
 	ScanQuery  *scan = deparse_scan(&deparser, attnums, NIL, condition);
 	Datum	   *values = memcpy(palloc(desc->natts * sizeof(Datum)), slot->tts_values,

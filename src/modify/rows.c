@@ -216,7 +216,7 @@ new_row_key(Writer *writer, TupleTableSlot *plan_slot)
 		ereport(ERROR,
 				errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("a row of foreign table \"%s\" has a null in its key",
-					   RelationGetRelationName(writer->target->ri_RelationDesc)),
+					   writer_table_name(writer)),
 				errhint("Give the option \"key\" to columns that are never null."));
 	return writer->seen_keys && was_seen(writer, key) ? NULL : key;
 }

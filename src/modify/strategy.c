@@ -47,13 +47,12 @@ write_assignments(Writer *writer, Deparser *deparser)
 {
 	TupleDesc	desc = RelationGetDescr(writer->target->ri_RelationDesc);
 	List	   *targets = writer->scan->ss.ps.plan->targetlist;
-	StringInfoData sql;
+	List	   *assignments = NIL;
 	ListCell   *cell;
 
 	if (list_length(writer->set_attnums) > 1 && remote_dialect(writer->table->session)->assigns_in_turn)
 		return NULL;
 
-	initStringInfo(&sql);
 	foreach(cell, writer->set_attnums)
 	{
 		int			attnum = lfirst_int(cell);
@@ -65,9 +64,9 @@ write_assignments(Writer *writer, Deparser *deparser)
 
 		if (!assignment)
 			return NULL;
-		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "", assignment);
+		assignments = lappend(assignments, assignment);
 	}
-	return sql.data;
+	return join_sql(assignments, ", ");
 }
 
 static bool
@@ -126,7 +125,7 @@ find_rows_by_key(Writer *writer)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("foreign table \"%s\" has no key to find its rows by",
-					   RelationGetRelationName(writer->target->ri_RelationDesc)),
+					   writer_table_name(writer)),
 				errhint("Give the remote table a primary key, or give the option \"key\" to columns that tell all rows apart."));
 	foreach(cell, shape->key)
 		target->key_outputs = lappend(target->key_outputs,

@@ -71,6 +71,9 @@ extern void cost_scan(PlannerInfo *root, RelOptInfo *rel, Path *path, double rea
 extern Cost single_query_cost(const TidbTable *table, double rows, int ncolumns, int width);
 extern double scan_read_rows(PlannerInfo *root, RelOptInfo *rel);
 
+/* pushdown.c */
+extern bool pushdown_enabled;
+
 /* estimate.c */
 extern bool can_push(RelOptInfo *rel, RestrictInfo *restriction);
 extern Const *estimate_operand(Expr *operand, void *root);

@@ -225,6 +225,26 @@ remote_failure(const RemoteError *error)
 	return mapping ? mapping->failure : FAILURE_OTHER;
 }
 
+pg_noreturn static void
+raise_login_error(const RemoteSession *session, const RemoteHost *host,
+				  const RemoteError *error)
+{
+	const ErrorMapping *mapping = find_mapping(error->code);
+
+	raise_deferred_interrupt();
+	ereport(ERROR,
+			errcode(mapping ? mapping->sqlerrcode :
+					ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+			errmsg("could not connect to server \"%s\": %s",
+				   session->options.server_name, remote_to_message(error->message)),
+			remote_host_is_socket(host) ?
+			errdetail("The last attempt was on socket \"%s\".", host->name) :
+			errdetail("The last attempt was on host \"%s\", port %d.",
+					  host->name, host->port),
+			errhint("%s", mapping && mapping->hint ? mapping->hint :
+					"Check the server's options \"host\" and \"port\"."));
+}
+
 /* With no hint, the usual one for the error is given. */
 void
 remote_raise(const RemoteSession *session, const RemoteError *error, const char *hint)
@@ -249,26 +269,6 @@ remote_raise(const RemoteSession *session, const RemoteError *error, const char 
 			errdetail("Server \"%s\" returned error %u.",
 					  session->options.server_name, error->code),
 			hint ? errhint("%s", hint) : 0);
-}
-
-void
-raise_login_error(const RemoteSession *session, const RemoteHost *host,
-				  const RemoteError *error)
-{
-	const ErrorMapping *mapping = find_mapping(error->code);
-
-	raise_deferred_interrupt();
-	ereport(ERROR,
-			errcode(mapping ? mapping->sqlerrcode :
-					ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
-			errmsg("could not connect to server \"%s\": %s",
-				   session->options.server_name, remote_to_message(error->message)),
-			remote_host_is_socket(host) ?
-			errdetail("The last attempt was on socket \"%s\".", host->name) :
-			errdetail("The last attempt was on host \"%s\", port %d.",
-					  host->name, host->port),
-			errhint("%s", mapping && mapping->hint ? mapping->hint :
-					"Check the server's options \"host\" and \"port\"."));
 }
 
 /* For error context callbacks: add to the DETAIL, if an error is being raised. */

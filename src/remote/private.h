@@ -382,9 +382,6 @@ extern bool conn_fail_with(RemoteConn *conn, unsigned int code,
 						   const char *message);
 extern bool error_is_disconnect(const RemoteError *error);
 extern bool error_is_final(const RemoteError *error);
-pg_noreturn extern void raise_login_error(const RemoteSession *session,
-										  const RemoteHost *host,
-										  const RemoteError *error);
 
 /*
  * Read the next row of the statement that conn_execute() started.  At the end

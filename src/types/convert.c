@@ -33,12 +33,6 @@ is_string_type(Oid type)
 		type == NAMEOID;
 }
 
-static bool
-is_integer_type(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
 /* A value that may be long or hold any bytes, made fit for a message */
 char *
 shown_value(const char *data, Size length)

@@ -1,13 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * private.h
- *	  Values of the binary protocol, as the decoders see them.
+ *	  What the files of this module share, such as values of the binary protocol.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef TIDB_FDW_TYPES_PRIVATE_H
 #define TIDB_FDW_TYPES_PRIVATE_H
 
+#include "catalog/pg_type.h"
 #include "fmgr.h"
 #include "types.h"
 
@@ -95,6 +96,12 @@ extern Size build_numeric(char *out, const uint8 *text, Size length,
 extern int64 count_utf8_characters(char *text, Size length);
 
 pg_noreturn extern void raise_malformed_row(void);
+
+static inline bool
+is_integer_type(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID;
+}
 
 static inline uint64
 wire_unsigned(const uint8 *data, int width)

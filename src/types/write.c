@@ -19,11 +19,9 @@
 #include "miscadmin.h"
 #include "private.h"
 #include "utils/builtins.h"
-#include "utils/date.h"
 #include "utils/float.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/numeric.h"
 #include "utils/timestamp.h"
 
 #define DIGITS "0123456789"
@@ -245,7 +243,7 @@ append_exact(StringInfo out, ColumnEncoder *encoder, Datum value)
 	Oid			type = encoder->type;
 	bool		fits;
 
-	if (encoder->field.type == REMOTE_INTEGER && (type == INT2OID || type == INT4OID || type == INT8OID))
+	if (encoder->field.type == REMOTE_INTEGER && is_integer_type(type))
 	{
 		int64		number = type == INT8OID ? DatumGetInt64(value) :
 			type == INT4OID ? DatumGetInt32(value) : DatumGetInt16(value);
@@ -309,8 +307,7 @@ append_bits(StringInfo out, ColumnEncoder *encoder, Datum value)
 	}
 	else
 	{
-		bool		is_number = type == BOOLOID || type == INT2OID || type == INT4OID ||
-			type == INT8OID || type == NUMERICOID;
+		bool		is_number = type == BOOLOID || is_integer_type(type) || type == NUMERICOID;
 		char	   *text = is_number ? exact_text(encoder, value) : output_text(encoder, value);
 
 		errno = 0;
