@@ -122,6 +122,13 @@ def test_a_duplicate_leaves_nothing(db):
     assert db.stored() == [(70, 0)]
 
 
+def test_a_duplicate_of_the_least_bigint_is_not_taken_for_a_tripwire(db):
+    for name in "st":
+        db.create_table(name, "id BIGINT PRIMARY KEY, v INT", [(-2**63, 0)])
+    with fails("23505"):
+        db.sql(COPY)
+
+
 def test_rollback_and_savepoints(db, wire):
     tables(db)
     db.sql("BEGIN")
@@ -314,6 +321,15 @@ def test_a_failed_range_counts_the_rows_that_stay(db, engine, value, sqlstate):
         db.sql(f"INSERT INTO t SELECT id, {value} FROM s")
     stay = len(db.stored())
     assert stay in (20, 30) and db.stored() == pairs(stay) and stay in numbers(failure.detail)
+
+
+@pytest.mark.parametrize("engine", ["auto", "tiflash"])
+def test_a_range_that_meets_a_zero_date_says_so(db, engine):
+    db.remote_sql("SET sql_mode = ''")
+    db.create_table("s", "id INT PRIMARY KEY, d DATE", [(1, "0000-00-00")], engine=engine)
+    db.create_table("t", PAIR, commit_rows=10)
+    with fails("22008", "is made from a zero date"):
+        db.sql("INSERT INTO t SELECT id, d - date '2000-01-01' FROM s")
 
 
 def test_a_cancel_counts_the_ranges_that_stay(db, relay):

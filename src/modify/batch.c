@@ -228,7 +228,7 @@ batch_raise(RemoteSession *session, const Batch *batch, const RemoteError *error
 				errdetail("The row clashes on another unique index, or on a key that is equal only under its collation."),
 				errhint("With on_conflict 'update', only the row with the very same key is replaced."));
 
-	if (batch->writer && batch->is_statement && strstr(error->message, VALUE_TRIPWIRE))
+	if (batch->writer && batch->is_statement && strstr(error->message, "(" VALUE_TRIPWIRE))
 		ereport(ERROR,
 				errcode(ERRCODE_DATETIME_FIELD_OVERFLOW),
 				errmsg("a row for foreign table \"%s\" is made from a zero date",
