@@ -191,6 +191,7 @@ extern char *scan_query_text(const ScanQuery *query, const TidbTable *table);
 extern char *deparse_write(const WriteShape *shape, const char *rows, int nrows);
 extern char *deparse_lock(const WriteShape *shape, const char *rows, int nrows);
 extern char *deparse_load(const WriteShape *shape);
+extern bool upsert_needs_literals(const WriteShape *shape);
 extern char *deparse_row_guard(List *columns);
 
 /* assignment.c */

@@ -7,7 +7,7 @@ import pytest
 
 from harness.outcomes import PAUSE, collect_warnings, fails, paused
 from harness.remote_servers import TIDB
-from harness.samples import PAIR, pairs, series
+from harness.samples import LOCAL, PAIR, pairs, series
 
 TRANSACTION_BYTES = 1_000_000
 
@@ -300,6 +300,33 @@ def test_a_chunked_statement_does_not_wait_for_its_own_locks(db):
         db.sql("UPDATE t SET v = 0 WHERE id IN (SELECT id FROM t FOR UPDATE)")
     db.sql("BEGIN; UPDATE t SET v = 0")
     assert db.sql("SELECT v FROM t FOR UPDATE") == [(0,)] * 3
+
+
+@pytest.mark.parametrize("kind, value", [
+    ("DATETIME(3)", "2024-01-01 01:02:03.456"), ("TIMESTAMP(1)", "2024-01-01 01:02:03.4"),
+    ("DATETIME", "2024-01-01 01:02:03"), ("TIME(2)", "-01:02:03.25"), ("DATE", "2024-01-01"),
+    ("YEAR", 0)])
+def test_an_unchanged_row_is_known_by_a_key_with_a_time(db, kind, value):
+    db.create_table("t", f"v INT, at {kind}, n INT, PRIMARY KEY (at, n)", [(1, value, 1)],
+                    commit_rows=1)
+    assert db.count(f"UPDATE t SET v = v + 1 WHERE {LOCAL}") == 1
+    assert db.stored(columns="v") == [(2,)]
+
+
+def test_an_unchanged_row_with_zero_dates_is_known(db):
+    db.remote_sql("SET sql_mode = ''")
+    db.create_table("t", f"{PAIR}, d DATE, at DATETIME(3), ts TIMESTAMP NULL",
+                    [(1, 1, *["0000-00-00"] * 3), (2, 2, "2024-00-01", "2024-02-00", None)],
+                    commit_rows=1, zero_dates="null")
+    assert db.count(f"UPDATE t SET v = v + 1 WHERE {LOCAL}") == 2
+    assert db.stored(columns="v") == [(2,), (3,)]
+
+
+@pytest.mark.tidb_only
+def test_an_unchanged_row_with_a_vector_is_known(db):
+    db.create_table("t", f"{PAIR}, x VECTOR(2)", [(1, 1, "[1,2]")], commit_rows=1)
+    assert db.count(f"UPDATE t SET v = v + 1 WHERE {LOCAL}") == 1
+    assert db.stored() == [(1, 2, "[1,2]")]
 
 
 def test_truncate_does_not_wait_for_its_own_snapshot(db):

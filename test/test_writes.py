@@ -461,6 +461,18 @@ def test_upsert_goes_by_the_key_alone(db, size):
     assert db.stored() == [(1000, 30)]
 
 
+@pytest.mark.parametrize("source", ["local", "s"])
+@pytest.mark.parametrize("bits", [56, 57, 64])
+def test_upsert_of_wide_bits(db, bits, source):
+    rows = [(1, 2**(bits - 1)), (2**bits - 2, 258), (3, None)]
+    columns = f"k BIT({bits}) PRIMARY KEY, x BIT({bits})"
+    db.create_table("s", columns, rows)
+    db.create_table("t", columns, [(k, 0) for k, _ in rows], on_conflict="update")
+    db.sql("CREATE TABLE local AS TABLE s")
+    assert db.count(f"INSERT INTO t TABLE {source}") == 3
+    assert db.stored() == db.stored("s")
+
+
 @pytest.mark.parametrize("twin", ["A", "a "])
 def test_upsert_refuses_a_key_that_only_collates_equal(db, twin):
     db.create_table("t", "k VARCHAR(5) COLLATE utf8mb4_general_ci PRIMARY KEY, v INT", [("a", 1)],

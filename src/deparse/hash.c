@@ -85,7 +85,7 @@ value_text(const Term *term)
 				return psprintf("(DATE(%s) + 0)", sql);
 			if (!term->column || term->column->field.type == REMOTE_DATE)
 				sql = psprintf("CAST(%s AS DATETIME(6))", sql);
-			return decimal_sql(sql, 14, MAX_TIME_SCALE);
+			return decimal_sql(sql, DATETIME_DIGITS, MAX_TIME_SCALE);
 		case KIND_DURATION:
 			return counted(psprintf("CAST(%s AS TIME(6))", sql));
 		case KIND_OPAQUE:

@@ -149,7 +149,7 @@ deparse_insert_select(const QueryRequest *request, const WriteShape *shape, cons
 
 	initStringInfo(&text);
 	appendStringInfoString(&text, sql);
-	append_conflict_clause(&text, shape, psprintf("%s.", shape->table->name));
+	append_conflict_clause(&text, shape, psprintf("%s.", shape->table->name), NULL);
 	mark = strstr(text.data, RANGE_MARK);
 	written.head = mark ? pnstrdup(text.data, mark - text.data) : text.data;
 	written.tail = mark ? mark + 1 : "";

@@ -82,11 +82,10 @@ write_sort_key(Deparser *deparser, const Term *term, Oid collation, bool descend
 static Term *
 reversed(const Term *term)
 {
-	const int	time_digits = 14;
 	const char *sql = term->sql;
 
 	if (term->kind & (KIND_DATETIME | KIND_DURATION))
-		sql = decimal_sql(sql, time_digits, MAX_TIME_SCALE);
+		sql = decimal_sql(sql, DATETIME_DIGITS, MAX_TIME_SCALE);
 	else if (term->kind == KIND_EXACT)
 		sql = signed_sql(term, term->whole_digits);
 	else if (term->kind != KIND_FLOAT && term->kind != KIND_BOOLEAN)

@@ -158,6 +158,9 @@ struct Statement
 #define INT64_SAFE_DIGITS 18
 #define MAX_TIME_SCALE 6
 
+/* Of a date and time as the number YYYYMMDDhhmmss */
+#define DATETIME_DIGITS 14
+
 static inline bool
 term_is_null(const Term *term)
 {
@@ -336,7 +339,7 @@ extern const char *stored_value(Deparser *deparser, Expr *value, const TidbTable
 								Form_pg_attribute attribute, const RemoteColumn *column);
 
 /* write.c */
-extern void append_conflict_clause(StringInfo sql, const WriteShape *shape, const char *prefix);
+extern void append_conflict_clause(StringInfo sql, const WriteShape *shape, const char *prefix, char **first_row);
 
 /* params.c */
 extern const char *add_param(Deparser *deparser, RemoteParam *param);

@@ -79,12 +79,55 @@ append_tuples(StringInfo sql, const Literals *literals, int from, int count, boo
 	}
 }
 
+/* Where an INSERT's rows have the column, or -1 */
+static int
+inserted_position(const WriteShape *shape, const RemoteColumn *column)
+{
+	ListCell   *cell;
+
+	foreach(cell, shape->columns)
+		if (lfirst(cell) == column)
+			return foreach_current_index(cell);
+	return -1;
+}
+
+/* TiDB's VALUES() reverses the bytes of a BIT that has eight. */
+static bool
+is_garbled_by_values(const WriteShape *shape, const RemoteColumn *column)
+{
+	return column->field.type == REMOTE_BIT && column->field.size > 7 * BITS_PER_BYTE &&
+		remote_dialect(shape->table->session)->is_tidb;
+}
+
+/* Then each row needs a statement of its own, which repeats those values. */
+bool
+upsert_needs_literals(const WriteShape *shape)
+{
+	ListCell   *cell;
+
+	foreach(cell, shape->on_conflict == CONFLICT_UPDATE ? shape->columns : NIL)
+		if (is_garbled_by_values(shape, lfirst(cell)))
+			return true;
+	return false;
+}
+
+/* The value that the clashing row brings for the column of that name */
+static const char *
+offered_value(const WriteShape *shape, const RemoteColumn *column, const char *name, char **first_row)
+{
+	int			position = is_garbled_by_values(shape, column) ? inserted_position(shape, column) : -1;
+
+	if (position < 0 || !first_row)
+		return psprintf("VALUES(%s)", name);
+	return strcmp(first_row[position], "DEFAULT") == 0 ? psprintf("DEFAULT(%s)", name) : first_row[position];
+}
+
 /*
  * ON DUPLICATE KEY fires for any unique index, under the column's collation.
  * Unless the row that it has hit has the very same key, this makes it fail.
  */
 static void
-append_upsert(StringInfo sql, const WriteShape *shape, const char *prefix)
+append_upsert(StringInfo sql, const WriteShape *shape, const char *prefix, char **first_row)
 {
 	char	   *first = psprintf("%s%s", prefix, name_at(shape->key, 0));
 	ListCell   *cell;
@@ -95,7 +138,8 @@ append_upsert(StringInfo sql, const WriteShape *shape, const char *prefix)
 		char	   *name = psprintf("%s%s", prefix, name_at(shape->key, foreach_current_index(cell)));
 
 		appendStringInfo(sql, ((RemoteColumn *) lfirst(cell))->field.type == REMOTE_TEXT ?
-						 " AND HEX(%s) <=> HEX(VALUES(%s))" : " AND %s <=> VALUES(%s)", name, name);
+						 " AND HEX(%s) <=> HEX(%s)" : " AND %s <=> %s",
+						 name, offered_value(shape, lfirst(cell), name, first_row));
 	}
 	appendStringInfo(sql, ")), %s, %s)", first, first);
 
@@ -103,7 +147,7 @@ append_upsert(StringInfo sql, const WriteShape *shape, const char *prefix)
 	{
 		char	   *name = psprintf("%s%s", prefix, remote_quote_name(((RemoteColumn *) lfirst(cell))->name));
 
-		appendStringInfo(sql, ", %s = VALUES(%s)", name, name);
+		appendStringInfo(sql, ", %s = %s", name, offered_value(shape, lfirst(cell), name, first_row));
 	}
 }
 
@@ -117,17 +161,17 @@ append_idle_assignment(StringInfo sql, const WriteShape *shape, const char *pref
 
 /*
  * INSERT IGNORE would hide bad values as well as duplicates.  The prefix goes before
- * each of the table's columns.
+ * each of the table's columns.  first_row has literals, or is NULL for a SELECT.
  */
 void
-append_conflict_clause(StringInfo sql, const WriteShape *shape, const char *prefix)
+append_conflict_clause(StringInfo sql, const WriteShape *shape, const char *prefix, char **first_row)
 {
 	if (shape->on_conflict != CONFLICT_ERROR)
 		appendStringInfoString(sql, " ON DUPLICATE KEY UPDATE ");
 	if (shape->on_conflict == CONFLICT_IGNORE)
 		append_idle_assignment(sql, shape, prefix);
 	else if (shape->on_conflict == CONFLICT_UPDATE)
-		append_upsert(sql, shape, prefix);
+		append_upsert(sql, shape, prefix, first_row);
 }
 
 static void
@@ -137,7 +181,7 @@ append_insert(StringInfo sql, const WriteShape *shape, const Literals *literals)
 	append_names(sql, shape->columns);
 	appendStringInfoString(sql, ") VALUES ");
 	append_tuples(sql, literals, 0, literals->width, true);
-	append_conflict_clause(sql, shape, "");
+	append_conflict_clause(sql, shape, "", literals->values);
 }
 
 static bool
@@ -172,7 +216,7 @@ append_key_test(StringInfo sql, const WriteShape *shape, int position, const cha
 	appendStringInfo(sql, " AND HEX(%s) = HEX(%s)", name, value);
 }
 
-/* Beside text, TiDB would take a vector's dimensions for its length. */
+/* Making text of a vector by itself, TiDB would take its dimensions for the length. */
 static const char *
 present_value(const RemoteColumn *column)
 {
@@ -274,18 +318,6 @@ deparse_write(const WriteShape *shape, const char *rows, int nrows)
 	return sql.data;
 }
 
-/* Where an INSERT's rows have the key's column, or -1 */
-static int
-inserted_position(const WriteShape *shape, const RemoteColumn *column)
-{
-	ListCell   *cell;
-
-	foreach(cell, shape->columns)
-		if (lfirst(cell) == column)
-			return foreach_current_index(cell);
-	return -1;
-}
-
 /* An upsert's keys, laid out as those of an UPDATE */
 static Literals
 inserted_keys(const WriteShape *shape, const Literals *literals)
@@ -354,6 +386,28 @@ deparse_load(const WriteShape *shape)
 	return sql.data;
 }
 
+/* TiDB may put a key's literal in the place of its column, so the text must not depend on the type. */
+static const char *
+guarded_value(const RemoteColumn *column)
+{
+	const char *value = present_value(column);
+
+	switch (column->field.type)
+	{
+		case REMOTE_DATE:
+			return psprintf("LEFT(CAST(%s AS CHAR(100)), 10)", value);
+		case REMOTE_DATETIME:
+		case REMOTE_TIMESTAMP:
+		case REMOTE_TIME:
+			return decimal_sql(value, DATETIME_DIGITS, MAX_TIME_SCALE);
+		case REMOTE_FLOAT:
+		case REMOTE_YEAR:
+			return psprintf("%s + 0e0", value);
+		default:
+			return value;
+	}
+}
+
 /* An expression that changes whenever one of the columns does */
 char *
 deparse_row_guard(List *columns)
@@ -364,9 +418,7 @@ deparse_row_guard(List *columns)
 	initStringInfo(&sql);
 	appendStringInfoString(&sql, "MD5(CONCAT_WS(','");
 	foreach(cell, columns)
-		appendStringInfo(&sql, ((RemoteColumn *) lfirst(cell))->field.type == REMOTE_FLOAT ?
-						 ", IFNULL(MD5(%s + 0e0), '')" : ", IFNULL(MD5(%s), '')",
-						 name_at(columns, foreach_current_index(cell)));
+		appendStringInfo(&sql, ", IFNULL(MD5(%s), '')", guarded_value(lfirst(cell)));
 	appendStringInfoString(&sql, "))");
 	return sql.data;
 }

@@ -109,6 +109,8 @@ choose_inserted_columns(Writer *writer, const Bitmapset *given, bool all_given)
 	}
 	if (writer->shape.on_conflict == CONFLICT_UPDATE)
 		choose_replaced_columns(writer);
+	if (upsert_needs_literals(&writer->shape))
+		writer->max_batch_rows = 1;
 }
 
 static void

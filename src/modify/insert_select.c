@@ -104,6 +104,8 @@ writer_obstacle(const Writer *writer, const QueryRequest *request)
 	if (writer->shape.on_conflict == CONFLICT_UPDATE && writer->commit_rows == 0 &&
 		!remote_needs_row_locks(writer->table->session))
 		return "on_conflict 'update' under REPEATABLE READ";
+	if (upsert_needs_literals(&writer->shape))
+		return "on_conflict 'update' with a BIT column of more than 56 bits";
 	return NULL;
 }
 
