@@ -94,3 +94,12 @@ def test_a_row_that_only_seems_to_differ_is_left_alone(db):
 def test_no_setting_hides_a_digit(db):
     db.sql("SET extra_float_digits = -5")
     assert db.value("SELECT tidb_fdw_hash('{1.001}'::real[]) <> tidb_fdw_hash('{1.002}'::real[])")
+
+
+@pytest.mark.parametrize("kind, value", [("DATE", "2024-01-31"), ("DECIMAL(6,3)", "1.5")])
+def test_a_keys_hash_beside_a_test_for_equality(db, kind, value):
+    db.create_table("t", f"k {kind} PRIMARY KEY", [(value,)])
+    db.sql("CREATE TABLE twin AS TABLE t")
+    expected = db.value("SELECT tidb_fdw_key_hash(k) FROM twin")
+    statement = f"SELECT k FROM t WHERE k = '{value}' AND tidb_fdw_key_hash(k) = {expected}"
+    assert db.sql(statement) == db.sql("TABLE twin")

@@ -52,10 +52,15 @@ opaque_text(const Term *term)
 	return term->type == BYTEAOID ? psprintf("MD5(%s)", sql) : counted(sql);
 }
 
+/*
+ * A bare column is the fastest.  But beside a test for equality TiDB may put the literal
+ * in its place, which prints otherwise, and a key's hash cannot take that risk.
+ */
 static const char *
-value_text(const Term *term)
+value_text(const Term *term, bool is_for_key)
 {
 	const char *sql = typed_sql(term);
+	bool		may_be_bare = term->column && (!is_for_key || term->is_integer);
 
 	switch (term->kind)
 	{
@@ -66,7 +71,7 @@ value_text(const Term *term)
 				return NULL;
 
 			/* ZEROFILL, which implies UNSIGNED, would print zeros. */
-			if (term->column && term->shown_scale == term->scale && !term->is_unsigned)
+			if (may_be_bare && term->shown_scale == term->scale && !term->is_unsigned)
 				return sql;
 			if (term->shown_scale > MAX_DECIMAL_SCALE || term->whole_digits + term->shown_scale > MAX_DECIMAL_DIGITS)
 				return NULL;
@@ -79,7 +84,7 @@ value_text(const Term *term)
 			/* Beside text with a collation, the bytes themselves would have to be UTF-8. */
 			return term->type == UUIDOID ? counted(uuid_text(sql)) : psprintf("MD5(%s)", sql);
 		case KIND_DATETIME:
-			if (term->type == DATEOID && term->column && term->column->field.type == REMOTE_DATE)
+			if (term->type == DATEOID && may_be_bare && term->column->field.type == REMOTE_DATE)
 				return psprintf("(%s + 0)", sql);
 			if (term->type == DATEOID)
 				return psprintf("(DATE(%s) + 0)", sql);
@@ -115,7 +120,7 @@ write_hash(Deparser *deparser, FuncExpr *call)
 	foreach(cell, call->args)
 	{
 		Term	   *term = write_expr(deparser, lfirst(cell), false);
-		const char *text = term ? value_text(term) : NULL;
+		const char *text = term ? value_text(term, is_for_key) : NULL;
 
 		if (!text || (is_for_key && !is_certain(term)))
 			return NULL;
