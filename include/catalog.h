@@ -51,6 +51,8 @@ typedef struct TidbTable
 	RemoteSession *session;
 	char	   *name;			/* qualified and quoted, as remote SQL */
 	char	   *schema;			/* its database, quoted */
+	char	   *bare_schema;	/* the same two, as the server spells them */
+	char	   *bare_name;
 	bool		is_query;		/* then name is in parentheses, with no alias */
 
 	/*
@@ -104,6 +106,7 @@ typedef enum SplitSource
 {
 	SPLIT_NONE,
 	SPLIT_SHOW_SPLITS,
+	SPLIT_PARTITIONS,
 	SPLIT_REGIONS,
 	SPLIT_REGIONS_AND_STEPS,
 	SPLIT_STEPS,
@@ -111,7 +114,8 @@ typedef enum SplitSource
 
 /*
  * Ranges that hold each row exactly once.  Each is a TABLESPLIT clause for
- * SPLIT_SHOW_SPLITS, empty for SPLIT_NONE, and otherwise a condition.
+ * SPLIT_SHOW_SPLITS, a PARTITION clause for SPLIT_PARTITIONS, empty for
+ * SPLIT_NONE, and otherwise a condition.
  */
 typedef struct TableSplits
 {

@@ -168,6 +168,7 @@ extern const char *describe_failure(const char *message);
 /* order.c */
 extern bool read_sort_direction(const SortGroupClause *clause, Oid type, bool *descending);
 extern char *deparse_order(Deparser *deparser, List *sort_keys);
+extern char *deparse_limited_filter(Deparser *deparser, List *sort_keys, char *filter, int64 limit);
 
 /* result.c */
 extern WrittenQuery deparse_query(const QueryRequest *request, List *wanted);

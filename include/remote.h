@@ -214,6 +214,7 @@ extern RemoteSession *remote_session(UserMapping *mapping,
 									 RemoteOptionsReader read_options);
 extern RemoteDialect *remote_dialect(RemoteSession *session);
 extern bool remote_allows_workers(RemoteSession *session);
+extern bool remote_uses_timestamps(RemoteSession *session);
 extern bool remote_connect_worker(RemoteSession *session, bool (*is_needed) (void *arg), void *arg);
 
 /* login.c */

@@ -87,5 +87,5 @@ def test_a_query_that_needs_no_cut_is_explained_once(db, relay):
     db.create_table("t", PAIR, pairs(100))
     relay.sent = bytearray()
     for low in (5, 6, 7):
-        assert db.value(f"SELECT min(id) FROM t WHERE v >= {low * 10}") == low
-    assert relay.sent.count(b"EXPLAIN SELECT MIN") == 1
+        assert db.value(f"SELECT count(*) FROM t WHERE id >= {low}") == 101 - low
+    assert relay.sent.count(b"EXPLAIN SELECT /*+") == 1

@@ -1,6 +1,7 @@
 """ORDER BY with LIMIT, and long lists, give in a foreign table what they give in a local copy."""
 
 import random
+from itertools import product
 
 import psycopg
 import pytest
@@ -210,3 +211,17 @@ def test_a_long_list_in_a_write(db, operator, path):
         statement = f"{change} WHERE v {operator} ({values}) AND {path}"
         assert db.count(statement.format("t")) == db.count(statement.format("local_t"))
         assert not differs(db, "SELECT * FROM {} ORDER BY id")
+
+
+@pytest.mark.parametrize("order", ["s", "s DESC", "s NULLS FIRST", "s DESC NULLS LAST"])
+def test_first_rows_by_indexed_text(db, order):
+    """Spaces and control characters are where the index's order is not PostgreSQL's."""
+    texts = [None, *("".join(letters) for length in range(4)
+                     for letters in product("\t !a\u00e9", repeat=length))]
+    db.create_table("words", "id INT PRIMARY KEY, s VARCHAR(5), KEY (s)", list(enumerate(texts)))
+    db.sql("CREATE TABLE copied AS TABLE words")
+    statement = f'SELECT id FROM {{}} WHERE id % {{}} = 0 ORDER BY {order} LIMIT {{}} OFFSET 1'
+    assert ("REGEXP_SUBSTR" in db.explain(statement.format("words", 1, 3))) == db.server.is_tidb
+    for step, limit in product((1, 3, 1000), (0, 1, 2, 5, 31, 32, 63, 100, 155, 200)):
+        assert (db.sql(statement.format("words", step, limit))
+                == db.sql(statement.format("copied", step, limit)))

@@ -427,3 +427,23 @@ def test_garbled_splits_are_not_used(db, relay, start):
     replay_splits(db, relay, [first, [second[0], start, *second[2:]], *rest])
     assert splits(db)[0] == "key steps"
     assert_read_once(db, len(NUMBERS))
+
+
+@pytest.mark.tidb_only
+@pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+def test_many_partitions_are_ranges(db, key):
+    parts = ", ".join(f"PARTITION `p {n}` VALUES IN ({n})" for n in range(40))
+    db.remote_sql(f"CREATE TABLE t (id INT, v INT {key and ', PRIMARY KEY (id, v)'})"
+                  f" PARTITION BY LIST (v) ({parts})")
+    rows = [(n, n % 40) for n in range(4000)]
+    db.remote_sql("INSERT INTO t VALUES " + ", ".join(["%s"] * len(rows)), rows)
+    db.import_tables("t")
+    prefer_parallel(db)
+    db.sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    assert db.sql("SELECT DISTINCT source FROM tidb_fdw_splits('t')") == [("partitions",)]
+
+    # The ranges are those of the snapshot.
+    db.remote_sql("ALTER TABLE t DROP PARTITION `p 7`")
+    assert "Split Source: partitions" in db.explain("TABLE t")
+    assert sorted(db.sql("TABLE t")) == rows
+    assert sorted(db.sql("SELECT * FROM t WHERE id > 99")) == rows[100:]

@@ -479,3 +479,18 @@ def test_changing_the_server_keeps_the_open_transaction(db):
     assert (db.sql(ROWS), db.stored()) == (pairs(5), pairs(3))
     db.sql("COMMIT")
     assert db.stored() == pairs(5)
+
+
+@pytest.mark.tidb_only
+def test_a_load_that_tidb_starts_over(db):
+    """TiDB does so when a lock that it has waited for was that of a commit."""
+    db.remote_sql("INSERT INTO t VALUES (150, 1)")
+    db.remote_sql("BEGIN")
+    db.remote_sql("DELETE FROM t WHERE id = 150")
+    with ThreadPoolExecutor() as pool:
+        load = pool.submit(db.count, new_rows(500))
+        wait_until(lambda: db.server.sql("SELECT 1 FROM information_schema.tidb_trx"
+                                         " WHERE state = 'LockWaiting'"), "the load to wait")
+        db.remote_sql("COMMIT")
+        assert load.result() == 500
+    assert db.stored() == [*pairs(3), *((101 + n, 0) for n in range(500))]

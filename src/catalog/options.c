@@ -130,15 +130,17 @@ tidb_table(Oid relid, Oid userid)
 	table->mapping = mapping->umid;
 	table->session = remote_session(mapping, read_remote_options);
 	table->past = remote_past_snapshot(table->session);
-	table->schema = remote_quote_name(remote_from_local(dbname));
+	table->bare_schema = remote_from_local(dbname);
+	table->bare_name = remote_from_local(name);
+	table->schema = remote_quote_name(table->bare_schema);
 	table->is_query = query != NULL;
 	if (query)
 	{
 		table->name = psprintf("(%s)", remote_screen_query(remote_from_local(query), false));
-		table->database = remote_from_local(dbname);
+		table->database = table->bare_schema;
 	}
 	else
-		table->name = psprintf("%s.%s", table->schema, remote_quote_name(remote_from_local(name)));
+		table->name = psprintf("%s.%s", table->schema, remote_quote_name(table->bare_name));
 	table->engine = option_number(options, "engine", ENGINE_AUTO);
 	table->streams = streams_setting > 0 ? streams_setting : option_number(options, "streams", DEFAULT_STREAMS);
 	table->null_zero_dates = option_number(options, "zero_dates", false);

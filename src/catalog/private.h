@@ -38,6 +38,9 @@ extern char *constant_default(const char *shown, const RemoteField *field,
 /* hosts.c */
 extern List *parse_hosts(const char *value, int default_port);
 
+/* partitions.c */
+extern List *ranges_from_partitions(const TidbTable *table, RemoteSnapshot *snapshot, int processes, int wanted);
+
 /* show_splits.c */
 extern List *ranges_from_show_splits(const TidbTable *table,
 									 RemoteSnapshot *snapshot);

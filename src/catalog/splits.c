@@ -49,6 +49,7 @@ split_source_name(SplitSource source)
 	static const char *const names[] = {
 		[SPLIT_NONE] = "one range",
 		[SPLIT_SHOW_SPLITS] = "SHOW TABLE SPLITS",
+		[SPLIT_PARTITIONS] = "partitions",
 		[SPLIT_REGIONS] = "TABLESAMPLE REGIONS",
 		[SPLIT_REGIONS_AND_STEPS] = "TABLESAMPLE REGIONS, key steps",
 		[SPLIT_STEPS] = "key steps",
@@ -370,6 +371,10 @@ split_table(const TidbTable *table, const TableDescription *description,
 		splits.ranges = ranges_from_show_splits(table, snapshot);
 	if (list_length(splits.ranges) > 1)
 		return splits;
+
+	if (description->row_key != NIL && table->engine != ENGINE_TIFLASH &&
+		(splits.ranges = ranges_from_partitions(table, snapshot, processes, processes * RANGES_PER_PROCESS)) != NIL)
+		return (TableSplits) {SPLIT_PARTITIONS, splits.ranges, storage_order(description)};
 
 	if (splitter.key != NIL)
 	{

@@ -188,3 +188,17 @@ deparse_order(Deparser *deparser, List *sort_keys)
 	}
 	return join_sql(keys, ", ");
 }
+
+/* The filter of a scan with that order and limit.  No index has the exact order of text, so it may get a bound. */
+char *
+deparse_limited_filter(Deparser *deparser, List *sort_keys, char *filter, int64 limit)
+{
+	List	   *key = linitial(sort_keys);
+	Term	   *term = column_term(deparser, list_nth(key, SORT_KEY_VAR));
+	char	   *bound = term->kind != KIND_TEXT ? NULL :
+		text_limit_bound(deparser, term, boolVal(list_nth(key, SORT_KEY_DESCENDING)), filter, limit);
+
+	if (bound && filter)
+		return psprintf("%s AND %s", filter, bound);
+	return bound ? bound : filter;
+}

@@ -249,6 +249,8 @@ extern Term *write_text_comparison(Deparser *deparser, const Operation *operatio
 extern Term *write_text_list(Deparser *deparser, const Operation *operation, List *values);
 extern const char *text_key_sql(const Deparser *deparser, const Term *term, Oid collation);
 extern const char *text_sort_sql(const Deparser *deparser, const Term *term, Oid collation);
+extern char *text_limit_bound(const Deparser *deparser, const Term *term, bool descending, const char *filter,
+							  int64 limit);
 extern Term *write_like(Deparser *deparser, const Operation *operation);
 
 /* strings.c */

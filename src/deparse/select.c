@@ -210,6 +210,13 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 	if (source == SPLIT_SHOW_SPLITS)
 		sql = assemble(query, table, "SET_VAR(tidb_opt_fix_control = '52592:ON')", ENGINE_TIKV,
 					   psprintf(" USE INDEX () %s", range), NULL);
+	else if (source == SPLIT_PARTITIONS)
+	{
+		TidbTable	part = *table;
+
+		part.name = psprintf("%s %s", table->name, range);
+		sql = assemble(query, &part, hint, table->engine, " USE INDEX ()", NULL);
+	}
 	else if (source != SPLIT_NONE)
 		sql = assemble(query, table, hint, table->engine, is_tidb ? " USE INDEX ()" : "", range);
 	else

@@ -373,3 +373,25 @@ write_like(Deparser *deparser, const Operation *operation)
 	}
 	return make_condition("%s%s %s %s", loose, characters_sql(left), operation->op, pattern->sql);
 }
+
+/*
+ * A test that an index can serve, and that the first rows in the order of the column's
+ * bytes all meet; or NULL.  Any that many rows tell how far those can reach, and the
+ * index's own first tell it closely.  As in index_range(), the bound ends before a space.
+ */
+char *
+text_limit_bound(const Deparser *deparser, const Term *term, bool descending, const char *filter, int64 limit)
+{
+	const char *name = term->column_sql;
+	const char *before_space = "^[^\\x00- ]*";
+
+	if (!writes_for_tidb(deparser) || !term->index || !index_can_serve(term) ||
+		term->column->field.type != REMOTE_TEXT || strcmp(term->column->collation, "utf8mb4_bin") != 0)
+		return NULL;
+	return psprintf("(%s %s (SELECT CONCAT(REGEXP_SUBSTR(%s(k COLLATE utf8mb4_bin), %s), '%s')"
+					" FROM (SELECT %s AS k FROM %s WHERE %s IS NOT NULL AND %s ORDER BY 1%s LIMIT " INT64_FORMAT ") f)"
+					" COLLATE utf8mb4_bin OR %s IS NULL)",
+					name, descending ? ">=" : "<", descending ? "MIN" : "MAX",
+					remote_quote_text(before_space, strlen(before_space)), descending ? "" : "!",
+					name, deparser->table->name, name, filter ? filter : "TRUE", descending ? " DESC" : "", limit, name);
+}

@@ -24,12 +24,17 @@ typedef struct Command
 /*
  * LOAD DATA LOCAL has the server name a file for the client to send.  These
  * callbacks ignore the name, and know of nothing but conn->file.
+ *
+ * After waiting for a lock TiDB starts the statement over, and asks once more.  By
+ * then the rows may be gone, so it gets none, and the statement counts as having loaded none.
  */
 static int
-open_file(void **state, const char *name, void *conn)
+open_file(void **state, const char *name, void *arg)
 {
-	*state = conn;
-	return ((RemoteConn *) conn)->file == NULL;
+	RemoteConn *conn = *state = arg;
+
+	conn->has_asked_again = conn->file == NULL;
+	return !conn->is_loading;
 }
 
 static int
@@ -37,6 +42,8 @@ read_file(void *state, char *buffer, unsigned int size)
 {
 	RemoteConn *conn = state;
 
+	if (!conn->file)
+		return 0;
 	size = Min(size, (unsigned int) (conn->file->len - conn->file_position));
 	memcpy(buffer, conn->file->data + conn->file_position, size);
 	conn->file_position += size;
@@ -106,6 +113,8 @@ send_command(RemoteConn *conn, void *arg)
 	active_conn = conn;
 	conn->running = true;
 	conn->reply = REPLY_UNREAD;
+	conn->is_loading = command->file != NULL;
+	conn->has_asked_again = false;
 	if (mysql_send_query(conn->mysql, command->sql, strlen(command->sql)) != 0)
 		return conn_fail(conn, NULL);
 	conn->transaction->command_level = GetCurrentTransactionNestLevel();
@@ -125,6 +134,7 @@ receive_reply(RemoteConn *conn)
 		resume_reply(conn);
 	ok = conn->reply == REPLY_UNREAD ? mysql_read_query_result(conn->mysql) == 0 :
 		conn->reply == REPLY_OK;
+	conn->is_loading = false;
 
 	if (!ok)
 		conn_fail(conn, NULL);
@@ -188,7 +198,7 @@ remote_wait(RemoteTransaction *transaction, RemoteOutcome *outcome)
 	if (ok)
 		*outcome = (RemoteOutcome)
 	{
-		mysql_affected_rows(conn->mysql), reported_rows(conn->mysql, "Rows matched:"),
+		conn->has_asked_again ? 0 : mysql_affected_rows(conn->mysql), reported_rows(conn->mysql, "Rows matched:"),
 			reported_rows(conn->mysql, "Records:"), mysql_insert_id(conn->mysql), mysql_warning_count(conn->mysql)
 	};
 	else

@@ -424,3 +424,10 @@ remote_allows_workers(RemoteSession *session)
 {
 	return !session->options.use_snapshots || remote_dialect(session)->is_tidb;
 }
+
+/* Are its snapshots TiDB's timestamps, at which the definitions of tables stand still too? */
+bool
+remote_uses_timestamps(RemoteSession *session)
+{
+	return session->options.use_snapshots && remote_dialect(session)->is_tidb;
+}

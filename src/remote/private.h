@@ -109,6 +109,8 @@ typedef struct RemoteConn
 	bool		committing;		/* so it must not be killed */
 	const StringInfoData *file; /* for LOAD DATA, until it is all sent */
 	int			file_position;
+	bool		is_loading;		/* is a LOAD DATA in flight? */
+	bool		has_asked_again;	/* for its file */
 	int			suspended;		/* what libmariadb waits for, as MYSQL_WAIT_* */
 	ReplyState	reply;
 	bool		has_own_stack;	/* which libmariadb needs to suspend a call */

@@ -18,6 +18,9 @@
 /* Above this many rows, the right remote plan is worth the time to find it. */
 #define PLAN_ANEW_ROWS 1000
 
+/* A filter with no more is short enough to be written twice. */
+#define FEW_VALUES 100
+
 /* What TiDB itself calls expensive, where its statistics let it tell */
 #define BIG_SCAN_ROWS 10000
 
@@ -143,6 +146,8 @@ write_scan_query(TidbScan *scan, const TableDescription *description)
 	limit = scan->recheck ? -1 : rows_wanted(scan);
 	if (sort_keys != NIL && limit >= 0 && limit <= MAX_SMALL_LIMIT)
 		order = deparse_order(&deparser, sort_keys);
+	if (order && !lock_clause(scan) && list_length(deparser.params) <= FEW_VALUES)
+		filter = deparse_limited_filter(&deparser, sort_keys, filter, limit);
 
 	scan->query = deparse_scan(&deparser, scan->attnums,
 							   scan->target ? scan->target->key_outputs : NIL, filter);
