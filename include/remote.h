@@ -237,6 +237,8 @@ extern void remote_add_writer(RemoteTransaction *transaction, CommandId command,
 extern void remote_remove_writer(RemoteTransaction *transaction, void *writer);
 extern bool remote_has_writes(const RemoteSession *session);
 extern bool remote_needs_row_locks(RemoteSession *session);
+
+/* apart.c */
 extern void remote_allow_commits(RemoteSession *session);
 extern void remote_allow_ddl(RemoteSession *session);
 extern RemoteTransaction *remote_begin_apart(RemoteSession *session, bool optimistic);

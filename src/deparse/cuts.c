@@ -75,17 +75,19 @@ write_table(Deparser *deparser, Source *source)
 	foreach(cell, ranges)
 		parts = lappend(parts, psprintf("SELECT %s* FROM %s t WHERE %s", hint ? psprintf("/*+ %s */ ", hint) : "",
 										table->name, (char *) lfirst(cell)));
-	source->is_cut = true;
+	source->is_cut = deparser->statement->has_cuts = true;
 	return psprintf("(%s) %s", join_sql(parts, " UNION ALL "), source->alias);
 }
 
 /*
- * For the whole statement, or NULL.  TiDB would have the store copy each branch's columns
- * value by value, and would fetch the rows of each batch of an index join 128 at first.
+ * For a statement that reads a big table whole, or NULL.  TiDB would fetch the rows of each
+ * batch of an index join 128 at first, and have the store copy a branch's columns value by value.
  */
 const char *
 cut_hint(const Deparser *deparser)
 {
-	return deparser->statement->request->cut_aliases == NIL ? NULL :
-		"SET_VAR(tidb_opt_projection_push_down = OFF), SET_VAR(tidb_min_paging_size = 8192)";
+	if (deparser->statement->request->cut_aliases == NIL)
+		return NULL;
+	return psprintf("SET_VAR(tidb_min_paging_size = 8192)%s",
+					deparser->statement->has_cuts ? ", SET_VAR(tidb_opt_projection_push_down = OFF)" : "");
 }

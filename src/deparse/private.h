@@ -148,6 +148,7 @@ struct Statement
 	List	   *witnesses;		/* SQL for a NULL of each column it relies on */
 	List	   *witnessed;		/* their RemoteColumns */
 	bool		has_barrier;
+	bool		has_cuts;
 	bool		has_constant_subquery;	/* which TiDB runs even for EXPLAIN */
 	bool		needs_all_rows;	/* to group, sort or limit them */
 };

@@ -15,8 +15,9 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-/* For fewer, LOAD DATA does not repay its two further round trips. */
+/* For less, LOAD DATA does not repay its two further round trips. */
 #define MIN_ROWS_TO_LOAD 100
+#define MIN_BYTES_TO_LOAD 65536
 
 static void
 send_statement(RemoteTransaction *transaction, Batch *batch)
@@ -60,8 +61,8 @@ batch_send(RemoteTransaction *transaction, Batch *batch)
 		return;
 	}
 	batch->is_load = shape->operation == CMD_INSERT && shape->on_conflict == CONFLICT_ERROR &&
-		batch->nrows >= MIN_ROWS_TO_LOAD && shape->columns != NIL && !batch->has_defaults &&
-		may_load(transaction, batch->writer);
+		(batch->nrows >= MIN_ROWS_TO_LOAD || batch->text.len >= MIN_BYTES_TO_LOAD) &&
+		shape->columns != NIL && !batch->has_defaults && may_load(transaction, batch->writer);
 	if (batch->is_load)
 		remote_execute(transaction, "SAVEPOINT before_load");
 	send_statement(transaction, batch);

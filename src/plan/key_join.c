@@ -272,8 +272,7 @@ static bool
 is_tidb_table(PlannerInfo *root, RelOptInfo *rel)
 {
 	return rel->reloptkind == RELOPT_BASEREL && rel->rtekind == RTE_RELATION &&
-		!root->simple_rte_array[rel->relid]->inh && rel->fdw_private && rel->fdwroutine &&
-		rel->fdwroutine->GetForeignRelSize == tidbGetForeignRelSize;
+		!root->simple_rte_array[rel->relid]->inh && tidb_rel(rel);
 }
 
 static void

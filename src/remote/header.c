@@ -37,7 +37,7 @@ RemoteHeader
 remote_query_header(RemoteSession *session, RemoteSnapshot *snapshot, const RemoteQuery *query)
 {
 	HeaderRequest request = {query};
-	Route		route = snapshot ? snapshot_route(snapshot, false) : (Route) {0};
+	Route		route = route_at(snapshot);
 	RemoteError error;
 
 	route.database = query->database;

@@ -335,13 +335,15 @@ extern void transaction_end(RemoteTransaction *transaction);
 extern void transaction_settle(RemoteTransaction *transaction);
 extern void transactions_settle_before(RemoteSession *session, CommandId command);
 extern bool conn_finish_rollback(RemoteConn *conn);
-extern void check_not_committed_apart(const RemoteSession *session, CommandId command);
-extern void check_may_lock_rows(const RemoteSession *session, CommandId command);
 extern void transactions_end_level(int level, bool is_commit);
 extern void transactions_commit(void);
 extern void transactions_warn_of_commits(void);
 extern void transactions_refuse_prepare(void);
 pg_noreturn extern void raise_transaction_lost(const RemoteSession *session);
+
+/* apart.c */
+extern void check_not_committed_apart(const RemoteSession *session, CommandId command);
+extern void check_may_lock_rows(const RemoteSession *session, CommandId command);
 
 /* command.c */
 extern void conn_guard_files(RemoteConn *conn);
@@ -373,6 +375,7 @@ extern bool stream_next_spilled_row(RemoteStream *stream, RemoteRow *row);
 extern void stream_forget_spill(RemoteStream *stream);
 
 /* query.c */
+extern Route route_at(RemoteSnapshot *snapshot);
 extern bool conn_query(RemoteConn *conn, const char *sql,
 					   RemoteResult **result);
 extern void conn_send(RemoteConn *conn, const char *sql);

@@ -164,7 +164,7 @@ query_on(RemoteSession *session, Route route, ConnAction run, const char *sql, b
 	return query.result;
 }
 
-static Route
+Route
 route_at(RemoteSnapshot *snapshot)
 {
 	return snapshot ? snapshot_route(snapshot, false) : (Route) {0};

@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -93,11 +93,10 @@ class Installation:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, copy)
 
-    def install_copy(self, prefix: Path,
-                     installer: Installer | None = None) -> tuple[Path, dict[str, str]]:
+    def install_copy(self, prefix: Path, installer: Installer | None = None) -> Path:
         """Copy the server under prefix and install the extension there, by default this one.
 
-        Returns the copy's bindir, and the settings that it needs to find its own files.
+        Returns the copy's bindir.
         """
         bindir, libdir, sharedir = (prefix / self.path(name).relative_to("/")
                                     for name in ("BINDIR", "PKGLIBDIR", "SHAREDIR"))
@@ -113,13 +112,23 @@ class Installation:
             print(self.make("objects", "install", f"DESTDIR={prefix}"), end="")
 
         # PostgreSQL finds its files relative to its executable, but conda-forge's build does not.
-        if capture([bindir / "pg_config", "--sharedir"]).strip() != str(self.path("SHAREDIR")):
-            return bindir, {}
-        if self.major < 18:
-            raise HarnessError(f"a copy of {self.path('BINDIR')}/postgres would not find the"
-                               " extension: use a relocatable build, or version 18 or later")
-        return bindir, {"extension_control_path": str(sharedir),
-                        "dynamic_library_path": str(libdir)}
+        if capture([bindir / "pg_config", "--sharedir"]).strip() == str(self.path("SHAREDIR")):
+            _relocate(bindir / "postgres", {self.path("PKGLIBDIR"): libdir,
+                                            self.path("SHAREDIR"): sharedir})
+        return bindir
+
+
+def _relocate(program: Path, paths: Mapping[Path, Path]) -> None:
+    """Write other paths into the room that conda leaves after each, as it does to install."""
+    code = program.read_bytes()
+    for old, new in paths.items():
+        wanted = bytes(new) + b"\0"
+        present = bytes(old).ljust(len(wanted), b"\0")
+        if present not in code:
+            raise HarnessError(f"a copy of {program.name} would look for the extension in {old}:"
+                               " use a build that can be moved")
+        code = code.replace(present, wanted)
+    program.write_bytes(code)
 
 
 @contextmanager

@@ -57,7 +57,7 @@ def scratch_postgres(installation: Installation, settings: Mapping[str, str],
         os.environ.pop(name, None)
 
     with scratch_folder() as folder:
-        bindir, search_paths = installation.install_copy(folder / "install", installer)
+        bindir = installation.install_copy(folder / "install", installer)
         server, data, log = Postgres(free_port()), folder / "data", folder / "postgres.log"
         data.mkdir()
         hand_over(data)
@@ -66,7 +66,7 @@ def scratch_postgres(installation: Installation, settings: Mapping[str, str],
                 env={"TZ": "UTC"}, cwd=folder)
 
         settings = {"listen_addresses": server.host, "port": str(server.port),
-                    "unix_socket_directories": "", **search_paths, **settings}
+                    "unix_socket_directories": "", **settings}
         command = [str(bindir / "postgres"), "-D", str(data),
                    *(f"--{name}={value}" for name, value in settings.items())]
         try:
