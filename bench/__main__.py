@@ -7,14 +7,15 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
 from harness import HarnessError
 from harness.installation import Installation
 from harness.process import run_main
 from harness.servers import running_servers
 
-from . import (clients, keys, lookup, memory, queries, scaling, scans, settings, shapes, soak,
-               streams, sync, writes)
+from . import (chart, clients, keys, lookup, memory, queries, scaling, scans, settings, shapes,
+               soak, streams, sync, writes)
 from .report import Result, print_report
 from .workbench import Workbench
 
@@ -74,6 +75,8 @@ def parse_arguments() -> argparse.Namespace:
                         help="seconds for which soak runs (default: %(default)s)")
     parser.add_argument("--rate", type=int, default=0, metavar="N",
                         help="soak's transactions a second, over all clients (default: no limit)")
+    parser.add_argument("--chart", type=Path, metavar="FILE",
+                        help="draw the headline ratios into this SVG file")
     parser.add_argument("--reuse", metavar="DATABASE",
                         help="keep the data in this database at TIDB_HOST, for later runs")
     arguments = parser.parse_args(sys.argv[1:] or shlex.split(os.environ.get("BENCH", "")))
@@ -110,6 +113,8 @@ def main() -> int:
             print(f"Measuring {name}")
             results += SECTIONS[name](bench)
         print_report(bench.describe(), results)
+    if arguments.chart:
+        arguments.chart.write_text(chart.draw(results))
     return 0
 
 

@@ -1,8 +1,10 @@
 """Reads outlast faults at one snapshot, a cancel stops only its own query, and restrictions
 cost only features."""
 
+import os
 import threading
 import time
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -203,3 +205,17 @@ def test_a_cancel_finds_a_session_whose_id_has_changed(db, relay):
             outcome.result(10)
     scene.wait_until_idle()
     assert relay.sent.count(b"KILL") == 1 and f"QUERY {ours}".encode() in relay.sent
+
+
+def test_connections_have_keepalives(db, relay):
+    db.create_table("kept", "id INT PRIMARY KEY")
+    db.sql("TABLE kept")
+
+    def timers():
+        """Of the open sockets that lead to the relay; see proc(5). 02 is the keepalive's."""
+        sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+        return [each[5].split(":") for each in sockets
+                if each[2].endswith(f":{relay.endpoint.port:04X}") and each[3] == "01"]
+
+    wait_until(lambda: {kind for kind, _ in timers()} == {"02"}, "the keepalive timer")
+    assert all(int(ticks, 16) <= 30 * os.sysconf("SC_CLK_TCK") for _, ticks in timers())
