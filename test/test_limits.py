@@ -137,7 +137,8 @@ def test_parameters_of_a_cached_plan(db):
 def test_text_is_sorted_remotely_only_by_code_point(db):
     texts = ["b", "B", "a ", "a", "a\t", "A", "é", "z", *("x" * 5000 + each for each in "cab")]
     create_twins(db, "id INT PRIMARY KEY, s TEXT COLLATE utf8mb4_general_ci", [*enumerate(texts)])
-    for collation, is_pushed in (("C", db.server.is_tidb), ("und-x-icu", False)):
+    linguistic = [("und-x-icu", False)] if db.postgres.has_icu() else []
+    for collation, is_pushed in [("C", db.server.is_tidb), *linguistic]:
         for limit in range(1, len(texts)):
             query = f'SELECT id FROM {{}} ORDER BY s COLLATE "{collation}" LIMIT {limit}'
             assert not differs(db, query), query

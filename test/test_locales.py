@@ -57,9 +57,7 @@ WRITES = [
 def words(request, postgres, remote):
     """A database whose table t holds each word many times, under a lax remote collation."""
     locale, collation, words = LOCALES[request.param]
-    with postgres.connect("postgres") as session:
-        has_icu = session.execute("SELECT FROM pg_collation WHERE collprovider = 'i'").rowcount
-    if (collation or ICU in locale) and not has_icu:
+    if (collation or ICU in locale) and not postgres.has_icu():
         pytest.skip("needs ICU")
     with fresh_database(postgres, remote, locale=locale) as db:
         db.create_table("t", "id INT PRIMARY KEY, word VARCHAR(9) COLLATE utf8mb4_general_ci,"

@@ -39,10 +39,9 @@ def databases(postgres, remote):
     with ExitStack() as cleanup:
         owner = cleanup.enter_context(fresh_database(postgres, remote))
         create_remote(owner, SEED)
-        has_icu = owner.value("SELECT count(*) FROM pg_collation WHERE collname = 'en-US-x-icu'")
         yield [Twins(cleanup.enter_context(
             fresh_database(postgres, remote, owner.remote_name, options)), name)
-            for name, options in LOCALES.items() if has_icu or "ICU" not in name]
+            for name, options in LOCALES.items() if "ICU" not in name or postgres.has_icu()]
 
 
 def describe(twins, case, found, problem):

@@ -41,6 +41,11 @@ class Postgres:
         address = f"host={self.host} port={self.port} user={self.user} dbname=postgres"
         return pq.PGconn.ping(address.encode()) == pq.Ping.OK
 
+    def has_icu(self) -> bool:
+        with self.connect("postgres") as connection:
+            return bool(connection.execute("SELECT FROM pg_collation"
+                                           " WHERE collname = 'und-x-icu'").rowcount)
+
     def administer(self, statement: str) -> None:
         # One test's crash restarts the server, and should not fail the next test too.
         wait_until(self.is_ready, "PostgreSQL to recover", START_TIMEOUT)
