@@ -224,7 +224,7 @@ def caseless(request, db):
     if request.param == "citext":
         db.sql("CREATE EXTENSION citext")
     elif request.param == "collation":
-        if not db.sql("SELECT FROM pg_collation WHERE collprovider = 'i' LIMIT 1"):
+        if not db.postgres.has_icu():
             pytest.skip("needs ICU")
         db.sql("CREATE COLLATION loose"
                " (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")

@@ -390,7 +390,7 @@ def test_a_subquery_with_several_rows_raises(db):
 
 
 def test_only_ordering_stays_local_under_a_linguistic_collation(shop, postgres, remote):
-    if not shop.value("SELECT count(*) FROM pg_collation WHERE collname = 'en-US-x-icu'"):
+    if not postgres.has_icu():
         pytest.skip("needs ICU")
     with fresh_database(postgres, remote, locale="LOCALE_PROVIDER icu ICU_LOCALE 'en-US'") as db:
         add_shop(db)
