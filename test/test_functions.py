@@ -190,6 +190,13 @@ def test_durations(db):
         "COALESCE(x, '25 hours')", "NULLIF(x, '24 hours')")
 
 
+def test_adding_no_days_to_a_repeated_time(db):
+    sample = Sample(db, x=("TIMESTAMP NULL", ["2024-11-03 05:30:00", "2024-11-03 06:30:00", None]),
+                    k=("INT", [0, 1, None]))
+    sample.set_zone("America/New_York")
+    sample.check("x + k * interval '1 day'", "x - k * interval '1 month'")
+
+
 def test_values_come_back_as_written(db):
     Sample(db, x=("TIME", [None]), f=("DOUBLE", [None])).check_statements(
         "SELECT COALESCE(f, '-0'), count(*) FROM t GROUP BY 1",

@@ -76,6 +76,21 @@ add_step(Deparser *deparser, const Term *time, const char *function, Step step, 
 						 step.unit[1] == 'I' ? MAX_TIME_SCALE : time->scale);
 }
 
+/* PostgreSQL skips a step of zero, and so keeps the first instant of a repeated local time. */
+static Term *
+add_local_step(Deparser *deparser, const Term *instant, const char *function, Step step, const Term *factor)
+{
+	Term	   *time = local_time(deparser, term_with_sql(instant, typed_sql(instant)), session_timezone);
+
+	if (time)
+		time = add_step(deparser, time, function, step, factor);
+	if (time)
+		time = instant_of(deparser, time, session_timezone);
+	if (time && factor)
+		time->sql = psprintf("IF(%s = 0, %s, %s)", typed_sql(factor), typed_sql(instant), time->sql);
+	return time;
+}
+
 static Step
 day_step(int64 days)
 {
@@ -108,18 +123,8 @@ write_interval_sum(Deparser *deparser, const Call *call)
 
 	time = in_safe_range(deparser, call->args[0]);
 	for (size_t i = 0; time && i < lengthof(steps); i++)
-	{
-		bool		is_local = has_zone && i < 2;
-
-		if (steps[i].count == 0)
-			continue;
-		if (is_local)
-			time = local_time(deparser, time, session_timezone);
-		if (time)
-			time = add_step(deparser, time, call->sql, steps[i], factor);
-		if (time && is_local)
-			time = instant_of(deparser, time, session_timezone);
-	}
+		if (steps[i].count != 0)
+			time = (has_zone && i < 2 ? add_local_step : add_step) (deparser, time, call->sql, steps[i], factor);
 	if (time)
 		time->type = call->result_type;
 	return time;
