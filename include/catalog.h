@@ -124,6 +124,12 @@ typedef struct TableSplits
 	char	   *order;			/* that a range is read in, or NULL */
 } TableSplits;
 
+typedef struct PlanSummary
+{
+	List	   *wholly_scanned; /* aliases of big tables, as Strings */
+	double		joined_rows;	/* of all its joins; infinite if unknown */
+} PlanSummary;
+
 typedef struct KeyWalk KeyWalk;
 
 /* options.c */
@@ -164,8 +170,8 @@ extern RemoteColumn *require_remote_column(TidbTable *table, const TableDescript
 /* statistics.c */
 extern double estimate_table_rows(const TidbTable *table, bool for_join);
 extern double estimate_selectivity(const TidbTable *table, const char *condition);
-extern List *wholly_scanned_aliases(const TidbTable *table, const char *database, const char *sql,
-									const char *shape, double least_rows);
+extern PlanSummary summarize_plan(const TidbTable *table, const char *database, const char *sql,
+								  const char *shape, double least_rows);
 
 /* splits.c */
 extern TableSplits split_table(const TidbTable *table,

@@ -70,7 +70,7 @@ typedef struct QueryRequest
 	void	   *reader_arg;
 	bool		is_trial;
 	bool		may_cut;		/* see cuts.c */
-	List	   *cut_aliases;	/* of String */
+	PlanSummary uncut;			/* the tables to cut are in it */
 } QueryRequest;
 
 typedef struct WrittenQuery

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.relay import COM_QUERY
 from harness.samples import PAIR, pairs
 from harness.twins import assert_one_query, run_plan
 
@@ -89,3 +90,18 @@ def test_a_query_that_needs_no_cut_is_explained_once(db, relay):
     for low in (5, 6, 7):
         assert db.value(f"SELECT count(*) FROM t WHERE id >= {low}") == 101 - low
     assert relay.sent.count(b"EXPLAIN SELECT /*+") == 1
+
+
+def test_cuts_that_spoil_the_joins_are_dropped(db, relay):
+    def rewrite(payload):
+        """Have the plan with cuts be that of a huge join."""
+        if b"EXPLAIN" in payload and b"UNION ALL" in payload:
+            return COM_QUERY + b"SELECT 'HashJoin_1' AS id, 1e9 AS estRows"
+        return payload
+
+    db.create_table("t", PAIR, pairs(100))
+    statement = "SELECT count(*) FROM t a JOIN t b USING (v)"
+    assert branches(db, statement) == 8
+    relay.rewrite = rewrite
+    assert branches(db, statement) == 0
+    assert db.sql(statement) == [(100,)]

@@ -183,24 +183,34 @@ aliases_in_plan(const RemoteResult *plan, double least_rows)
 	return aliases;
 }
 
+static double
+joined_rows_in_plan(const RemoteResult *plan)
+{
+	double		rows = 0;
+	ListCell   *cell;
+
+	foreach(cell, plan->rows)
+		if (strstr(remote_result_value(plan, lfirst(cell), "id"), "Join"))
+			rows += strtod(remote_result_value(plan, lfirst(cell), "estRows"), NULL);
+	return rows;
+}
+
 /*
- * The same for TiDB's plan for the SQL.  The shape is the SQL without its values.  One that
- * has had no such table is not asked about again, so that a quick query stays one round trip.
+ * Of TiDB's plan for the SQL.  The shape, if any, is the SQL without its values.  One that has had
+ * no such table is not asked about again, so that a quick query stays one round trip.
  */
-List *
-wholly_scanned_aliases(const TidbTable *table, const char *database, const char *sql, const char *shape,
-					   double least_rows)
+PlanSummary
+summarize_plan(const TidbTable *table, const char *database, const char *sql, const char *shape, double least_rows)
 {
 	const char *key = psprintf("%.0f " UINT64_FORMAT, least_rows,
-							   hash_bytes_extended((const unsigned char *) shape, (int) strlen(shape), 0));
-	RemoteResult *plan;
-	List	   *aliases;
+							   shape ? hash_bytes_extended((const unsigned char *) shape, (int) strlen(shape), 0) : 0);
+	RemoteResult *plan = recall_rows(table, key, 0) ? NULL :
+		remote_query_using(table->session, table->past, database, psprintf("EXPLAIN %s", sql), false);
+	PlanSummary summary = {NIL, INFINITY};
 
-	if (recall_rows(table, key, 0))
-		return NIL;
-	plan = remote_query_using(table->session, table->past, database, psprintf("EXPLAIN %s", sql), false);
-	aliases = plan ? aliases_in_plan(plan, least_rows) : NIL;
-	if (plan && aliases == NIL)
+	if (plan)
+		summary = (PlanSummary) {aliases_in_plan(plan, least_rows), joined_rows_in_plan(plan)};
+	if (plan && shape && summary.wholly_scanned == NIL)
 		remember_rows(table, key, 0);
-	return aliases;
+	return summary;
 }

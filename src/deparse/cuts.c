@@ -17,6 +17,9 @@
 /* To hold min_parallel_table_scan_size against rows that are never sent */
 #define ROWS_PER_PAGE 128
 
+/* So many take no time in any order. */
+#define FEW_JOINED_ROWS 100000
+
 static double
 least_rows(void)
 {
@@ -30,6 +33,17 @@ is_worth_cutting(Cost remote_cost)
 	return remote_cost >= cpu_tuple_cost * least_rows();
 }
 
+/* TiDB weighs a UNION otherwise than a table, and may then join in a far worse order. */
+static bool
+spoils_joins(const Deparser *deparser, const char *sql, const char *database)
+{
+	double		before = deparser->statement->request->uncut.joined_rows;
+
+	return deparser->statement->has_cuts && before > 0 &&
+		summarize_plan(deparser->table, database, sql_with_literals(sql, deparser->params), NULL, 0).joined_rows >
+		2 * before + Max(least_rows(), FEW_JOINED_ROWS);
+}
+
 /*
  * Given the SQL for a request, with its marks, return the request to write in its
  * place, or NULL.  A cut table can serve no index join, so only those are cut that TiDB
@@ -39,20 +53,18 @@ QueryRequest *
 request_with_cuts(const Deparser *deparser, const char *sql, const char *database)
 {
 	const Statement *statement = deparser->statement;
+	PlanSummary uncut = {NIL};
 	QueryRequest *request;
-	List	   *aliases;
 
-	if (!statement->request->may_cut || statement->has_constant_subquery || !writes_for_tidb(deparser) ||
-		deparser->table->streams == 1)
-		return NULL;
-	aliases = wholly_scanned_aliases(deparser->table, database, sql_with_literals(sql, deparser->params), sql,
-									 least_rows());
-	if (aliases == NIL)
+	if (statement->request->may_cut && !statement->has_constant_subquery && writes_for_tidb(deparser) &&
+		deparser->table->streams > 1)
+		uncut = summarize_plan(deparser->table, database, sql_with_literals(sql, deparser->params), sql, least_rows());
+	if (uncut.wholly_scanned == NIL && !spoils_joins(deparser, sql, database))
 		return NULL;
 
 	request = memcpy(palloc(sizeof(QueryRequest)), statement->request, sizeof(QueryRequest));
 	request->may_cut = false;
-	request->cut_aliases = aliases;
+	request->uncut = uncut;
 	return request;
 }
 
@@ -66,7 +78,7 @@ write_table(Deparser *deparser, Source *source)
 	List	   *parts = NIL;
 	ListCell   *cell;
 
-	if (list_member(deparser->statement->request->cut_aliases, makeString(pstrdup(source->alias))) &&
+	if (list_member(deparser->statement->request->uncut.wholly_scanned, makeString(pstrdup(source->alias))) &&
 		table->engine != ENGINE_TIFLASH)
 		ranges = cut_lone_region(table, source->description);
 	if (ranges == NIL)
@@ -86,7 +98,7 @@ write_table(Deparser *deparser, Source *source)
 const char *
 cut_hint(const Deparser *deparser)
 {
-	if (deparser->statement->request->cut_aliases == NIL)
+	if (deparser->statement->request->uncut.wholly_scanned == NIL)
 		return NULL;
 	return psprintf("SET_VAR(tidb_min_paging_size = 8192)%s",
 					deparser->statement->has_cuts ? ", SET_VAR(tidb_opt_projection_push_down = OFF)" : "");
