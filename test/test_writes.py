@@ -263,6 +263,8 @@ KEYS = {
     "nonclustered": ("v INT, k INT, PRIMARY KEY (k) /*T![clustered_index] NONCLUSTERED */", "n"),
     "unique": ("u INT UNIQUE, v INT, k INT NOT NULL UNIQUE", "n"),
     "unsigned": ("v INT, k BIGINT UNSIGNED PRIMARY KEY", "18446744073709551615 - n"),
+    "least": ("v INT, k BIGINT PRIMARY KEY", "-9223372036854775808 + abs(n - 100) * 2 - (n < 100)::int"),
+    "zerofill": ("j INT(4) ZEROFILL DEFAULT 1, v INT, k BIGINT ZEROFILL, PRIMARY KEY (j, k)", "n"),
     "decimal": ("v INT, k DECIMAL(40,20) PRIMARY KEY", "1e18 + n * 1e-20"),
     "float": ("v INT, k FLOAT PRIMARY KEY", "n * 0.1"),
     "double": ("v INT, k DOUBLE PRIMARY KEY", "n / 3::float8"),

@@ -245,6 +245,66 @@ append_case(StringInfo sql, const WriteShape *shape, const Literals *literals, i
 	appendStringInfoString(sql, " END");
 }
 
+static bool
+has_integer_key(const WriteShape *shape)
+{
+	ListCell   *cell;
+
+	foreach(cell, shape->key)
+		if (((RemoteColumn *) lfirst(cell))->field.type != REMOTE_INTEGER)
+			return false;
+	return true;
+}
+
+/* Can every row's value for the column pass through text? */
+static bool
+has_text_form(const RemoteColumn *column, const Literals *literals, int position)
+{
+	for (int row = 0; row < literals->nrows; row++)
+		if (!literal_at(literals, row, position))
+			return false;
+	return column->field.type != REMOTE_BINARY && column->field.type != REMOTE_BIT && column->field.type != REMOTE_YEAR;
+}
+
+/* The number of the batch's row that has this row's integer key.  Adding 0 sheds ZEROFILL. */
+static void
+append_row_number(StringInfo sql, const WriteShape *shape, const Literals *literals)
+{
+	int			nkeys = list_length(shape->key);
+
+	if (nkeys == 1)
+	{
+		appendStringInfo(sql, "FIELD(%s, ", name_at(shape->key, 0));
+		append_tuples(sql, literals, 0, 1, false);
+	}
+	else
+	{
+		appendStringInfoString(sql, "FIELD(CONCAT_WS(','");
+		for (int i = 0; i < nkeys; i++)
+			appendStringInfo(sql, ", %s + 0", name_at(shape->key, i));
+		appendStringInfoChar(sql, ')');
+		for (int row = 0; row < literals->nrows; row++)
+			for (int i = 0; i < nkeys; i++)
+				appendStringInfo(sql, "%s%s%s", i == 0 ? ", '" : ",", literal_at(literals, row, i), i == nkeys - 1 ? "'" : "");
+	}
+	appendStringInfoChar(sql, ')');
+}
+
+/* The same as a CASE, which costs TiDB as much to plan and search as the rest of the UPDATE */
+static void
+append_choice(StringInfo sql, const WriteShape *shape, const Literals *literals, int position)
+{
+	appendStringInfoString(sql, "ELT(");
+	append_row_number(sql, shape, literals);
+	for (int row = 0; row < literals->nrows; row++)
+	{
+		const char *value = literal_at(literals, row, position);
+
+		appendStringInfo(sql, value[0] == '\'' || strcmp(value, "NULL") == 0 ? ", %s" : ", '%s'", value);
+	}
+	appendStringInfoChar(sql, ')');
+}
+
 static void
 append_update(StringInfo sql, const WriteShape *shape, const Literals *literals)
 {
@@ -264,7 +324,11 @@ append_update(StringInfo sql, const WriteShape *shape, const Literals *literals)
 			continue;
 		appendStringInfo(sql, "%s%s = %s", sql->len > start ? ", " : "", name_at(shape->columns, i),
 						 is_same ? first : "");
-		if (!is_same)
+		if (is_same)
+			continue;
+		if (has_integer_key(shape) && has_text_form(list_nth(shape->columns, i), literals, position))
+			append_choice(sql, shape, literals, position);
+		else
 			append_case(sql, shape, literals, position);
 	}
 

@@ -15,7 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-/* Each row of an UPDATE is looked for in a CASE, which takes quadratic time. */
+/* Each row of an UPDATE is looked for in a list, which takes quadratic time. */
 #define UPDATE_BATCH_ROWS 256
 #define STATEMENT_BATCH_ROWS 1024
 #define LOAD_BATCH_ROWS 32768
