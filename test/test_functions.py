@@ -88,6 +88,7 @@ def test_far_years(db):
         "date_part('epoch', x)", "date(x)", "x::time", "x::date::text", "x::text",
         "x::date - date '2000-01-01'", "extract(epoch FROM x - timestamp '0001-01-01')",
         "to_char(x, 'YYYY YY IYYY-IW Q DDD Day Dy FMMonth HH12:MI:SS.US AM')",
+        """to_char(x, 'YYYY"%Y 5%"MM"%"')""",
         "to_char(x, 'D ID WW MS MON MONTH DAY DY HH')", "floor(extract(epoch FROM x) / 86400)",
         "x + interval '1 microsecond'", "x - interval '290 years'", "x::date + 1",
         "date_bin('7 days', x, '0001-01-01')", "COALESCE(x, '0001-01-01')",

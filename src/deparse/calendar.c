@@ -211,9 +211,13 @@ read_format_part(Format *format, const char *text)
 
 	if (text[0] == '"')
 	{
-		length = strcspn(++text, "\"\\%");
-		appendBinaryStringInfo(&format->patterns, text, (int) length);
-		return text[length] == '"' ? text + length + 1 : NULL;
+		for (text++; !strchr("\"\\", text[0]); text++)
+		{
+			if (text[0] == '%')
+				appendStringInfoChar(&format->patterns, '%');
+			appendStringInfoChar(&format->patterns, text[0]);
+		}
+		return text[0] == '"' ? text + 1 : NULL;
 	}
 	if (length > 0)
 	{
