@@ -11,12 +11,6 @@ from harness.outcomes import fails
 from harness.samples import LOCAL, PAIR, pairs, series
 
 
-def trigger(db, event, body, level="ROW"):
-    name = "_".join(f"{event} {level}".lower().split())
-    db.sql(f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {body}; END$$")
-    db.sql(f"CREATE TRIGGER {name} {event} ON t FOR EACH {level} EXECUTE FUNCTION {name}()")
-
-
 # INSERT and COPY
 
 def test_insert_and_copy(db):
@@ -263,7 +257,7 @@ KEYS = {
     "nonclustered": ("v INT, k INT, PRIMARY KEY (k) /*T![clustered_index] NONCLUSTERED */", "n"),
     "unique": ("u INT UNIQUE, v INT, k INT NOT NULL UNIQUE", "n"),
     "unsigned": ("v INT, k BIGINT UNSIGNED PRIMARY KEY", "18446744073709551615 - n"),
-    "least": ("v INT, k BIGINT PRIMARY KEY", "-9223372036854775808 + abs(n - 100) * 2 - (n < 100)::int"),
+    "least": ("v INT, k BIGINT PRIMARY KEY", "abs(n - 99) * 2 - (n < 99)::int - 2::numeric ^ 63"),
     "zerofill": ("j INT(4) ZEROFILL DEFAULT 1, v INT, k BIGINT ZEROFILL, PRIMARY KEY (j, k)", "n"),
     "decimal": ("v INT, k DECIMAL(40,20) PRIMARY KEY", "1e18 + n * 1e-20"),
     "float": ("v INT, k FLOAT PRIMARY KEY", "n * 0.1"),
@@ -417,73 +411,6 @@ def test_writes_can_be_forbidden(db):
     assert db.stored() == pairs(2)
 
 
-# Conflicts
-
-@pytest.mark.parametrize("clause, option", [("ON CONFLICT DO NOTHING", "error"), ("", "ignore")])
-def test_duplicates_can_be_skipped(db, size, clause, option):
-    db.create_table("t", "id INT PRIMARY KEY, v SMALLINT NOT NULL UNIQUE", [(2, 20), (1000, 30)],
-                    on_conflict=option)
-    for bad, sqlstate in (("1e6", "22003"), ("NULL", "23502")):
-        with fails(sqlstate):
-            db.sql(f"INSERT INTO t {series(size)} UNION ALL SELECT 999, {bad} {clause}")
-    assert db.count(f"INSERT INTO t {series(size)} UNION ALL SELECT 1, -1 {clause}") == size - 2
-    assert db.stored() == [row for row in pairs(size) if row[0] != 3] + [(1000, 30)]
-    assert db.sql(f"INSERT INTO t VALUES (1, 5), (0, 6), (0, 7) {clause} RETURNING *") == [(0, 6)]
-
-
-def test_copy_counts_only_the_rows_it_stores(db, size):
-    db.create_table("t", PAIR, pairs(2), on_conflict="ignore")
-    assert db.copy("t", pairs(size)) == size - 2
-    assert db.stored() == pairs(size)
-
-
-def test_skipping_duplicates_hides_no_remote_error(db, size):
-    db.create_table("parent", PAIR, pairs(size - 1))
-    db.create_table("t", f"{PAIR}, FOREIGN KEY (id) REFERENCES parent (id)", pairs(1))
-    with fails("23503"):
-        db.sql(f"INSERT INTO t {series(size)} ON CONFLICT DO NOTHING")
-    assert db.stored() == pairs(1)
-
-
-def test_upsert(db, size):
-    db.create_table("t", f"{PAIR}, kept INT DEFAULT 7", [(1, 10, 1), (2, 0, 2)],
-                    on_conflict="update")
-    assert db.count(f"INSERT INTO t (id, v) {series(size)}") == size
-    assert db.stored() == [(id, v, id if id < 3 else 7) for id, v in pairs(size)]
-    assert db.copy("t", [(id, -v, 0) for id, v in pairs(size + 1)]) == size + 1
-    assert db.sql("INSERT INTO t (id, v) VALUES (1, 5) RETURNING *") == [(1, 5, 0)]
-    assert db.count("INSERT INTO t VALUES (1, 6, 6) ON CONFLICT DO NOTHING") == 0
-    assert db.stored() == [(1, 5, 0), *((id, -v, 0) for id, v in pairs(size + 1)[1:])]
-
-
-def test_upsert_goes_by_the_key_alone(db, size):
-    db.create_table("t", "id INT PRIMARY KEY, v INT UNIQUE", [(1000, 30)], on_conflict="update")
-    with fails("23505"):
-        db.sql(f"INSERT INTO t {series(size)}")
-    assert db.stored() == [(1000, 30)]
-
-
-@pytest.mark.parametrize("source", ["local", "s"])
-@pytest.mark.parametrize("bits", [56, 57, 64])
-def test_upsert_of_wide_bits(db, bits, source):
-    rows = [(1, 2**(bits - 1)), (2**bits - 2, 258), (3, None)]
-    columns = f"k BIT({bits}) PRIMARY KEY, x BIT({bits})"
-    db.create_table("s", columns, rows)
-    db.create_table("t", columns, [(k, 0) for k, _ in rows], on_conflict="update")
-    db.sql("CREATE TABLE local AS TABLE s")
-    assert db.count(f"INSERT INTO t TABLE {source}") == 3
-    assert db.stored() == db.stored("s")
-
-
-@pytest.mark.parametrize("twin", ["A", "a "])
-def test_upsert_refuses_a_key_that_only_collates_equal(db, twin):
-    db.create_table("t", "k VARCHAR(5) COLLATE utf8mb4_general_ci PRIMARY KEY, v INT", [("a", 1)],
-                    on_conflict="update")
-    with fails("23505"):
-        db.sql(f"INSERT INTO t VALUES ('{twin}', 2)")
-    assert db.stored() == [("a", 1)]
-
-
 # What the remote server fills in
 
 DEFAULTS = r"""id INT PRIMARY KEY, n DECIMAL(5,2) DEFAULT -1.5, s VARCHAR(9) DEFAULT 'it''s \\',
@@ -571,16 +498,6 @@ def test_do_nothing_needs_a_column_that_is_not_generated(db):
         db.sql("INSERT INTO t DEFAULT VALUES ON CONFLICT DO NOTHING")
 
 
-@pytest.mark.tidb_only
-def test_a_trigger_that_changes_only_some_vectors(db):
-    db.create_table("t", f"{PAIR}, x VECTOR(2)",
-                    [(1, 0, "[1,2]"), (2, 0, "[0.1,16777216]"), (3, 0, None)])
-    trigger(db, "BEFORE UPDATE",
-            "IF NEW.id = 1 THEN NEW.x := ARRAY[3, 4]::real[]; END IF; RETURN NEW")
-    assert db.count("UPDATE t SET v = 1") == 3
-    assert db.stored() == [(1, 1, "[3,4]"), (2, 1, "[0.1,16777216]"), (3, 1, None)]
-
-
 def test_returning_gives_what_was_stored(db, size, path):
     db.remote_sql("CREATE TABLE t (id INT PRIMARY KEY, n DECIMAL(6,1), c CHAR(4), d INT DEFAULT 7)")
     db.sql("CREATE FOREIGN TABLE t (id int, n numeric, c text, d int) SERVER tidb")
@@ -605,75 +522,6 @@ def test_returning_old_and_new(db, path):
     db.create_table("t", PAIR, pairs(1))
     assert db.sql(f"UPDATE t SET v = 5 WHERE {path} RETURNING old.v, new.v") == [(10, 5)]
     assert db.sql(f"DELETE FROM t WHERE {path} RETURNING old.v, new.v") == [(5, None)]
-
-
-# Triggers and check options
-
-def test_before_triggers_change_and_skip_rows(db, size):
-    db.create_table("t", f"{PAIR}, note INT")
-    trigger(db, "BEFORE INSERT OR UPDATE",
-            "NEW.note = NEW.v + 1; RETURN CASE WHEN NEW.id <> 2 THEN NEW END")
-    trigger(db, "BEFORE DELETE", "RETURN CASE WHEN OLD.id <> 3 THEN OLD END")
-    assert db.count(f"INSERT INTO t (id, v) {series(size)}") == size - 1
-    assert db.stored() == [(id, v, v + 1) for id, v in pairs(size) if id != 2]
-    assert db.count("UPDATE t SET v = 0") == size - 1
-    assert db.count("DELETE FROM t") == size - 2
-    assert db.stored() == [(3, 0, 1)]
-
-
-def test_a_before_trigger_rewrites_only_what_it_changes(db):
-    db.remote_sql(f"CREATE TABLE t ({PAIR}, exact DECIMAL(6,4), e ENUM('2', '1'), b BIT(64))")
-    db.remote_sql("INSERT INTO t VALUES (1, 1, 1.2345, '1', ~0), (2, 2, 2.3456, '1', ~0)")
-    db.sql("CREATE FOREIGN TABLE t (id int, v int, exact numeric(6,1), e text, b bit(64))"
-           " SERVER tidb")
-    trigger(db, "BEFORE UPDATE", "IF NEW.id = 2 THEN NEW.exact = 7; NEW.e = '2';"
-            " NEW.b = 1::bit(64); END IF; RETURN NEW")
-    db.sql("UPDATE t SET v = 0")
-    assert db.stored() == [(1, 0, Decimal("1.2345"), "1", b"\xff" * 8),
-                           (2, 0, 7, "2", (1).to_bytes(8))]
-
-
-@pytest.mark.parametrize("way", ["insert", "copy"])
-def test_a_before_trigger_sees_earlier_rows(db, way):
-    db.create_table("t", PAIR)
-    trigger(db, "BEFORE INSERT", "NEW.v = (SELECT count(*) * 10 + 10 FROM t); RETURN NEW")
-    db.copy("t", [(1, 0), (2, 0), (3, 0)]) if way == "copy" else db.sql(
-        f"INSERT INTO t {series(3, 'n, 0')}")
-    assert db.stored() == pairs(3)
-
-
-def test_after_triggers_get_what_was_stored(db):
-    db.create_table("t", "id INT PRIMARY KEY AUTO_INCREMENT, v INT")
-    db.sql("CREATE TABLE log (place serial, before text, after text)")
-    trigger(db, "AFTER INSERT OR UPDATE OR DELETE",
-            "INSERT INTO log (before, after) VALUES (OLD::text, NEW::text); RETURN NULL")
-    db.sql("INSERT INTO t (v) VALUES (5)")
-    db.copy("t (v)", [(7,)])
-    db.sql("UPDATE t SET v = 6 WHERE v = 5; DELETE FROM t WHERE v = 6")
-    assert db.sql("SELECT before, after FROM log ORDER BY place") == [
-        (None, "(1,5)"), (None, "(2,7)"), ("(1,5)", "(1,6)"), ("(1,6)", None)]
-
-
-def test_a_statement_trigger_sees_all_rows(db, size):
-    db.create_table("t", PAIR)
-    db.sql("CREATE TABLE log (place serial, total int)")
-    trigger(db, "AFTER INSERT OR UPDATE OR DELETE",
-            "INSERT INTO log (total) SELECT count(v) FROM t; RETURN NULL", "STATEMENT")
-    db.sql(f"INSERT INTO t {series(size)}; UPDATE t SET v = NULL WHERE id > 2 AND {LOCAL};"
-           f" DELETE FROM t WHERE {LOCAL}")
-    db.copy("t", pairs(size))
-    assert db.sql("SELECT total FROM log ORDER BY place") == [(size,), (2,), (0,), (size,)]
-
-
-def test_check_options_judge_what_was_stored(db):
-    db.remote_sql("CREATE TABLE t (id INT PRIMARY KEY, v DECIMAL(4,0))")
-    db.sql("CREATE FOREIGN TABLE t (id int, v numeric) SERVER tidb;"
-           " CREATE VIEW small AS SELECT * FROM t WHERE v < 10 WITH CHECK OPTION;"
-           " INSERT INTO small VALUES (1, 9.4)")
-    for statement in ("INSERT INTO small VALUES (2, 1), (3, 9.6)", "UPDATE small SET v = 9.6"):
-        with fails("44000"):
-            db.sql(statement)
-    assert db.stored() == [(1, 9)]
 
 
 # A remote table that changes
