@@ -88,6 +88,13 @@ typedef struct RemoteIndex
 	double		distinct;		/* values of the first column; 0 if unknown */
 } RemoteIndex;
 
+typedef enum TableLayout
+{
+	LAYOUT_UNKNOWN,				/* until a survey has seen it */
+	LAYOUT_WHOLE,
+	LAYOUT_PARTITIONED,
+} TableLayout;
+
 /* A remote table as it was when last looked at.  It may since have changed. */
 typedef struct TableDescription
 {
@@ -99,6 +106,7 @@ typedef struct TableDescription
 	List	   *indexes;		/* of RemoteIndex */
 	List	   *row_key;		/* the columns in whose order rows are stored;
 								 * NIL for a view */
+	TableLayout layout;
 	List	   *estimates;		/* statistics.c's cache */
 } TableDescription;
 
@@ -122,6 +130,7 @@ typedef struct TableSplits
 	SplitSource source;
 	List	   *ranges;			/* of char * */
 	char	   *order;			/* that a range is read in, or NULL */
+	bool		order_is_unique;
 } TableSplits;
 
 typedef struct PlanSummary
@@ -152,6 +161,7 @@ extern TableDescription *describe_table_at(const TidbTable *table,
 										   RemoteSnapshot *snapshot);
 extern TableDescription *describe_table_in(const TidbTable *table,
 										   RemoteTransaction *transaction);
+extern bool has_recent_description(const TidbTable *table);
 extern RemoteColumn *find_remote_column(const TableDescription *description,
 										const char *name);
 extern void describe_init(void);
@@ -172,6 +182,10 @@ extern double estimate_table_rows(const TidbTable *table, bool for_join);
 extern double estimate_selectivity(const TidbTable *table, const char *condition);
 extern PlanSummary summarize_plan(const TidbTable *table, const char *database, const char *sql,
 								  const char *shape, double least_rows);
+
+/* survey.c */
+extern TableDescription *survey_table(const TidbTable *table, RemoteSnapshot *snapshot);
+extern void survey_ahead(List *tables, bool with_sizes);
 
 /* splits.c */
 extern TableSplits split_table(const TidbTable *table,

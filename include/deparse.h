@@ -128,6 +128,7 @@ typedef struct ScanQuery
 	const char *lock;			/* a FOR UPDATE clause, or NULL */
 	bool		plan_anew;		/* is a plan for other values a bad risk? */
 	bool		is_big;			/* should other clients' queries go first? */
+	int			row_bytes;		/* as expected of a range; else 0 */
 } ScanQuery;
 
 /*
@@ -180,6 +181,7 @@ extern WrittenInsert deparse_insert_select(const QueryRequest *request, const Wr
 										   RemoteTransaction *transaction, bool in_ranges);
 
 /* select.c */
+extern char *both_conditions(char *first, char *second);
 extern ScanQuery *deparse_scan(Deparser *deparser, List *attnums, List *further_outputs,
 							   char *filter);
 extern RemoteColumn *misdescribed_column(const ScanQuery *query,
@@ -201,6 +203,5 @@ extern char *deparse_assignment(Deparser *deparser, Expr *value, Form_pg_attribu
 
 /* params.c */
 extern char *sql_with_literals(const char *sql, List *params);
-extern char *join_sql(List *pieces, const char *separator);
 
 #endif							/* TIDB_FDW_DEPARSE_H */

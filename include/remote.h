@@ -217,7 +217,7 @@ extern bool remote_allows_workers(RemoteSession *session);
 extern bool remote_uses_timestamps(RemoteSession *session);
 extern bool remote_connect_worker(RemoteSession *session, bool (*is_needed) (void *arg), void *arg);
 
-/* login.c */
+/* setup.c */
 extern void remote_begin_lax(RemoteTransaction *transaction);
 extern void remote_end_lax(RemoteTransaction *transaction);
 
@@ -312,6 +312,7 @@ extern RemoteResult *remote_try_query_in(RemoteTransaction *transaction, const c
 extern RemoteResult *remote_try_header_in(RemoteTransaction *transaction, const char *sql);
 extern RemoteResult *remote_query_using(RemoteSession *session, RemoteSnapshot *snapshot,
 										const char *database, const char *sql, bool must_succeed);
+extern RemoteResult **remote_pipeline(RemoteSession *session, RemoteSnapshot *snapshot, List *sqls);
 extern char *remote_result_value(const RemoteResult *result, char **row,
 								 const char *name);
 
@@ -333,6 +334,7 @@ extern char *remote_to_message(const char *remote);
 extern char *remote_quote_name(const char *name);
 extern char *remote_quote_text(const char *data, int length);
 extern char *remote_quote_bytes(const char *data, int length);
+extern char *join_sql(List *pieces, const char *separator);
 
 /* cleanup.c */
 extern void remote_init(void);

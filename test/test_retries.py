@@ -15,7 +15,7 @@ from harness.relay import COM_QUERY, Relay, error_payload
 from harness.remote import query
 from harness.remote_servers import MARIADB, TIDB, default_program, scratch_remote
 from test_faults import SLOW, Scene, point_at
-from test_splits import prefer_parallel
+from test_splits import insert, prefer_parallel
 from test_streams import ALL, ITEMS, ROWS, create_items, prefer_streams, scan_of
 
 COM_STMT_PREPARE = b"\x16"
@@ -125,6 +125,27 @@ def test_other_rows_the_second_time_are_an_error(db, relay):
     relay.cut(BYTES // 2)
     with pytest.raises(errors.ConnectionFailure, match="could not resume"):
         db.sql("SELECT * FROM noise")
+
+
+@pytest.mark.tidb_only
+def test_a_range_of_partitions_without_a_key_is_checked_whole(db, relay):
+    """Their hidden row ids can repeat, so the order does not vouch for the rows."""
+    def retry_on_twin(payload):
+        return payload.replace(b"`items`", b"`twin`") if relay.connections > before else payload
+
+    for name, ending in (("items", "a"), ("twin", "b")):
+        db.remote_sql(f"CREATE TABLE {name} (id INT, body TEXT)"
+                      " PARTITION BY HASH (id) PARTITIONS 2")
+        insert(db, name, [(id, body + ending) for id, body in ITEMS])
+    db.import_tables("items")
+    prefer_streams(db)
+    db.sql("SET tidb_fdw.streams = 2")
+    before = relay.connections
+    relay.rewrite = retry_on_twin
+    relay.limit = 1
+    relay.cut(BYTES // 20)
+    with pytest.raises(errors.ConnectionFailure, match="could not resume"):
+        db.sql(ALL)
 
 
 def test_a_whole_query_is_retried_before_its_first_row(db, relay):

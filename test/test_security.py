@@ -346,7 +346,8 @@ def test_passwords_reach_no_message_or_plan(db, relay):
     note_failure(f"{mapping} (pasword '{user.password}')")
     note_failure(f"ALTER SERVER tidb OPTIONS (password '{user.password}')")
     note_failure(f"ALTER SERVER tidb OPTIONS (SET host 'mysql://me:{user.password}@{LOOPBACK}')")
-    db.sql("SET max_parallel_workers_per_gather = 0; SET tidb_fdw.retry_timeout = 0")
+    db.sql("SET max_parallel_workers_per_gather = 0; RESET min_parallel_table_scan_size;"
+           " SET tidb_fdw.retry_timeout = 0")
     db.sql(TOTAL)  # so that the cut meets rows, and not the table's description
     relay.cut(after=5000)
     note_failure(TOTAL)

@@ -105,6 +105,17 @@ def test_streams_over_tls(extra_server, certificates, db_on, width):
                                          for n in range(0, 70, 7)))) == 150
 
 
+@pytest.mark.tidb_only
+@pytest.mark.parametrize("width", [40, 2000])
+def test_tidb_buffers_fewer_rows_if_they_are_long(db, relay, width):
+    rows = [(n, "x" * width) for n in range(2000)]
+    create_items(db, rows=rows)
+    prefer_streams(db)
+    relay.sent = bytearray()
+    assert sorted(db.sql(ALL)) == rows
+    assert (b"tidb_max_chunk_size" in relay.sent) == (width == 2000)
+
+
 def test_a_parallel_plan_that_gets_no_workers_streams(db):
     create_items(db)
     prefer_parallel(db)

@@ -199,14 +199,21 @@ describe_query(TableDescription *description, const TidbTable *table, RemoteSnap
 	MemoryContextSwitchTo(old);
 }
 
+/* DESCRIBING_QUERIES of them */
+List *
+describing_queries(const TidbTable *table)
+{
+	return list_make2(psprintf("SHOW FULL COLUMNS FROM %s", table->name), psprintf("SHOW INDEX FROM %s", table->name));
+}
+
 static void
-describe_relation(TableDescription *description, const TidbTable *table, RemoteSnapshot *snapshot)
+describe_relation(TableDescription *description, const TidbTable *table, RemoteSnapshot *snapshot,
+				  RemoteResult **answers)
 {
 	RemoteSession *session = table->session;
-	RemoteResult *columns = remote_query(session, snapshot,
-										 psprintf("SHOW FULL COLUMNS FROM %s", table->name));
-	RemoteResult *indexes = remote_try_query(session, snapshot,
-											 psprintf("SHOW INDEX FROM %s", table->name));
+	List	   *sqls = describing_queries(table);
+	RemoteResult *columns = answers[0] ? answers[0] : remote_query(session, snapshot, linitial(sqls));
+	RemoteResult *indexes = answers[1] ? answers[1] : remote_try_query(session, snapshot, lsecond(sqls));
 	MemoryContext old;
 
 	if (columns->rows == NIL)
@@ -225,9 +232,9 @@ describe_relation(TableDescription *description, const TidbTable *table, RemoteS
 	MemoryContextSwitchTo(old);
 }
 
-/* Read the description anew: at the snapshot, or else at the time that the table is read. */
+/* Make and cache a description, given what remote_pipeline() got for the describing queries. */
 TableDescription *
-describe_table_at(const TidbTable *table, RemoteSnapshot *snapshot)
+describe_from_answers(const TidbTable *table, RemoteSnapshot *snapshot, RemoteResult **answers)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext,
 												  "tidb_fdw description",
@@ -238,12 +245,10 @@ describe_table_at(const TidbTable *table, RemoteSnapshot *snapshot)
 	description->context = context;
 	description->read_at = GetCurrentStatementStartTimestamp();
 	description->as_of = remote_past_timestamp(table->past);
-	if (!snapshot)
-		snapshot = table->past;
 	if (table->is_query)
 		describe_query(description, table, snapshot);
 	else
-		describe_relation(description, table, snapshot);
+		describe_relation(description, table, snapshot, answers);
 
 	entry = cache_entry(table);
 	if (entry->description)
@@ -253,18 +258,40 @@ describe_table_at(const TidbTable *table, RemoteSnapshot *snapshot)
 	return description;
 }
 
+/* Read the description anew: at the snapshot, or else at the time that the table is read. */
+TableDescription *
+describe_table_at(const TidbTable *table, RemoteSnapshot *snapshot)
+{
+	if (!snapshot)
+		snapshot = table->past;
+	return describe_from_answers(table, snapshot, table->is_query ? NULL :
+								 remote_pipeline(table->session, snapshot, describing_queries(table)));
+}
+
+static TableDescription *
+cached_description(const TidbTable *table, bool recent)
+{
+	TableDescription *description = cache_entry(table)->description;
+
+	if (!description || description->as_of != remote_past_timestamp(table->past) ||
+		(recent && TimestampDifferenceExceeds(description->read_at, GetCurrentStatementStartTimestamp(), RECENT_MS)))
+		return NULL;
+	return description;
+}
+
+bool
+has_recent_description(const TidbTable *table)
+{
+	return cached_description(table, true) != NULL;
+}
+
 /* The cached description, valid until the transaction ends */
 TableDescription *
 describe_table(const TidbTable *table, bool recent)
 {
-	TableDescription *description = cache_entry(table)->description;
+	TableDescription *description = cached_description(table, recent);
 
-	if (description && description->as_of == remote_past_timestamp(table->past) &&
-		!(recent && TimestampDifferenceExceeds(description->read_at,
-											   GetCurrentStatementStartTimestamp(),
-											   RECENT_MS)))
-		return description;
-	return describe_table_at(table, NULL);
+	return description ? description : describe_table_at(table, NULL);
 }
 
 /*

@@ -37,6 +37,7 @@ typedef struct ImportedTable
 {
 	char		name[REMOTE_NAME_SIZE];
 	char	  **row;
+	bool		is_named;		/* in LIMIT TO or EXCEPT */
 	List	   *columns;
 } ImportedTable;
 
@@ -125,28 +126,43 @@ find_database(const Import *import)
 	return ((char **) linitial(found))[0];
 }
 
-/* Apply LIMIT TO or EXCEPT. */
+static ImportedTable *
+find_table(HTAB *by_name, const char *name)
+{
+	return hash_search(by_name, name, HASH_FIND, NULL);
+}
+
+/* The tables of the listing that LIMIT TO or EXCEPT leaves */
 static List *
-choose_tables(const Import *import, List *tables)
+choose_tables(const Import *import, List *rows, HTAB *by_name)
 {
 	ImportForeignSchemaStmt *stmt = import->stmt;
-	List	   *named = NIL;
+	List	   *tables = NIL;
 	ListCell   *cell;
+	ListCell   *match;
 
 	foreach(cell, stmt->table_list)
 	{
 		char	   *typed = lfirst_node(RangeVar, cell)->relname;
-		List	   *found = rows_named(tables, typed);
+		ImportedTable *same = find_table(by_name, remote_from_local(typed));
+		List	   *found = same ? list_make1(same->row) : rows_named(rows, typed);
 
 		if (found == NIL)
 			ereport(WARNING,
 					errcode(ERRCODE_FDW_TABLE_NOT_FOUND),
 					errmsg("table \"%s\" does not exist in remote database \"%s\"",
 						   typed, stmt->remote_schema));
-		named = list_concat_unique_ptr(named, found);
+		foreach(match, found)
+			find_table(by_name, ((char **) lfirst(match))[TABLE_NAME])->is_named = true;
 	}
-	return stmt->list_type == FDW_IMPORT_SCHEMA_LIMIT_TO ? named :
-		list_difference_ptr(tables, named);
+	foreach(cell, rows)
+	{
+		ImportedTable *table = find_table(by_name, ((char **) lfirst(cell))[TABLE_NAME]);
+
+		if (table->is_named == (stmt->list_type == FDW_IMPORT_SCHEMA_LIMIT_TO))
+			tables = lappend(tables, table);
+	}
+	return tables;
 }
 
 /* A server takes long to list the columns of thousands of tables, so a few are named. */
@@ -154,19 +170,18 @@ static char *
 condition_on_names(List *tables)
 {
 	const int	most_names = 1000;
-	StringInfoData sql;
+	List	   *literals = NIL;
 	ListCell   *cell;
 
 	if (list_length(tables) > most_names)
 		return "TRUE";
-	initStringInfo(&sql);
 	foreach(cell, tables)
 	{
 		char	   *name = ((ImportedTable *) lfirst(cell))->row[TABLE_NAME];
 
-		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "", remote_quote_text(name, strlen(name)));
+		literals = lappend(literals, remote_quote_text(name, strlen(name)));
 	}
-	return tables == NIL ? "FALSE" : psprintf("table_name IN (%s)", sql.data);
+	return tables == NIL ? "FALSE" : psprintf("table_name IN (%s)", join_sql(literals, ", "));
 }
 
 /* The chosen tables, each with its columns */
@@ -178,7 +193,7 @@ read_tables(const Import *import)
 	.hcxt = CurrentMemoryContext};
 	HTAB	   *by_name = hash_create("imported tables", 64, &control,
 									  HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
-	List	   *tables = NIL;
+	List	   *tables;
 	List	   *rows;
 	ListCell   *cell;
 
@@ -187,15 +202,16 @@ read_tables(const Import *import)
 								" FROM information_schema.tables"
 								" WHERE table_schema = %s AND table_type <> 'SEQUENCE'"
 								" ORDER BY CAST(table_name AS BINARY)", dbname));
-	foreach(cell, choose_tables(import, rows))
+	foreach(cell, rows)
 	{
 		ImportedTable *table = hash_search(by_name, ((char **) lfirst(cell))[TABLE_NAME],
 										   HASH_ENTER, NULL);
 
 		table->row = lfirst(cell);
+		table->is_named = false;
 		table->columns = NIL;
-		tables = lappend(tables, table);
 	}
+	tables = choose_tables(import, rows, by_name);
 
 	/* In a view, TiDB calls both computed text and computed bytes var_string. */
 	rows = list_remote(import, COLUMN_FIELDS,
@@ -209,8 +225,7 @@ read_tables(const Import *import)
 								import->stmt->list_type == FDW_IMPORT_SCHEMA_LIMIT_TO ? condition_on_names(tables) : "TRUE"));
 	foreach(cell, rows)
 	{
-		ImportedTable *table = hash_search(by_name, ((char **) lfirst(cell))[COLUMN_TABLE],
-										   HASH_FIND, NULL);
+		ImportedTable *table = find_table(by_name, ((char **) lfirst(cell))[COLUMN_TABLE]);
 
 		if (table)
 			table->columns = lappend(table->columns, lfirst(cell));

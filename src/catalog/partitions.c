@@ -15,19 +15,6 @@
 /* With fewer, ranges of the key share the work better, and cost little more. */
 #define MIN_PARTITIONS 8
 
-/* Before 8.5, information_schema looks at every table of the cluster, so it is asked only where it must be. */
-static bool
-is_partitioned(const TidbTable *table, RemoteSnapshot *snapshot)
-{
-	RemoteResult *plan = remote_try_query(table->session, snapshot, psprintf("EXPLAIN SELECT 1 FROM %s", table->name));
-	ListCell   *cell;
-
-	foreach(cell, plan ? plan->rows : NIL)
-		if (strstr(remote_result_value(plan, lfirst(cell), "access object"), "partition:"))
-			return true;
-	return false;
-}
-
 /* Names ignore case, but the catalog's collation might ignore accents too. */
 static char *
 name_test(const char *column, const char *name)
@@ -72,21 +59,18 @@ even_partitions(const TidbTable *table, RemoteSnapshot *snapshot, int processes)
 List *
 ranges_from_partitions(const TidbTable *table, RemoteSnapshot *snapshot, int processes, int wanted)
 {
-	List	   *names = remote_uses_timestamps(table->session) && is_partitioned(table, snapshot) ?
-		even_partitions(table, snapshot, processes) : NIL;
+	List	   *names = remote_uses_timestamps(table->session) ? even_partitions(table, snapshot, processes) : NIL;
 	List	   *ranges = NIL;
 
 	if (list_length(names) < MIN_PARTITIONS)
 		return NIL;
 	for (int first = 0; first < Min(wanted, list_length(names)); first++)
 	{
-		StringInfoData clause;
+		List	   *members = NIL;
 
-		initStringInfo(&clause);
 		for (int i = first; i < list_length(names); i += wanted)
-			appendStringInfo(&clause, "%s%s", i == first ? "PARTITION (" : ", ", (char *) list_nth(names, i));
-		appendStringInfoChar(&clause, ')');
-		ranges = lappend(ranges, clause.data);
+			members = lappend(members, list_nth(names, i));
+		ranges = lappend(ranges, psprintf("PARTITION (%s)", join_sql(members, ", ")));
 	}
 	return ranges;
 }

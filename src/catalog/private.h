@@ -35,6 +35,16 @@ extern char *trim_spaces(const char *text);
 extern char *constant_default(const char *shown, const RemoteField *field,
 							  const RemoteDialect *dialect);
 
+/* describe.c */
+#define DESCRIBING_QUERIES 2
+extern List *describing_queries(const TidbTable *table);
+extern TableDescription *describe_from_answers(const TidbTable *table, RemoteSnapshot *snapshot,
+											   RemoteResult **answers);
+
+/* statistics.c */
+extern char *sizing_query(const TidbTable *table);
+extern void remember_size(const TidbTable *table, const RemoteResult *answer);
+
 /* hosts.c */
 extern List *parse_hosts(const char *value, int default_port);
 

@@ -338,22 +338,24 @@ ranges_around(const Splitter *splitter, List *bounds)
 }
 
 /* A range that is read in this order can be resumed.  It takes no sorting. */
-static char *
-storage_order(const TableDescription *description)
+static void
+set_storage_order(TableSplits *splits, const TableDescription *description)
 {
-	StringInfoData order;
+	List	   *names = NIL;
 	ListCell   *cell;
 
-	initStringInfo(&order);
 	foreach(cell, description->row_key)
-		appendStringInfo(&order, "%s%s", order.len > 0 ? ", " : "",
-						 remote_quote_name(((RemoteColumn *) lfirst(cell))->name));
-	return order.data;
+		names = lappend(names, remote_quote_name(((RemoteColumn *) lfirst(cell))->name));
+	splits->order = join_sql(names, ", ");
+
+	/* Rows in different partitions can have the same hidden id. */
+	splits->order_is_unique = description->layout == LAYOUT_WHOLE ||
+		strcmp(((RemoteColumn *) linitial(description->row_key))->name, HIDDEN_ROW_ID) != 0;
 }
 
 /*
- * Cut the table up for that many processes.  The description must be that of
- * the snapshot.  key_condition, if any, is what the query asks of the row
+ * Cut the table up for that many processes.  The description must be from a survey
+ * at the snapshot.  key_condition, if any, is what the query asks of the row
  * key's first column; no range is spent on rows that fail it.
  */
 TableSplits
@@ -372,9 +374,13 @@ split_table(const TidbTable *table, const TableDescription *description,
 	if (list_length(splits.ranges) > 1)
 		return splits;
 
-	if (description->row_key != NIL && table->engine != ENGINE_TIFLASH &&
+	if (description->row_key != NIL && description->layout == LAYOUT_PARTITIONED && table->engine != ENGINE_TIFLASH &&
 		(splits.ranges = ranges_from_partitions(table, snapshot, processes, processes * RANGES_PER_PROCESS)) != NIL)
-		return (TableSplits) {SPLIT_PARTITIONS, splits.ranges, storage_order(description)};
+	{
+		splits.source = SPLIT_PARTITIONS;
+		set_storage_order(&splits, description);
+		return splits;
+	}
 
 	if (splitter.key != NIL)
 	{
@@ -389,7 +395,7 @@ split_table(const TidbTable *table, const TableDescription *description,
 		list_length(bounds) > list_length(regions) ? SPLIT_REGIONS_AND_STEPS : SPLIT_REGIONS;
 	splits.ranges = ranges_around(&splitter, bounds);
 	if (table->engine != ENGINE_TIFLASH)
-		splits.order = storage_order(description);
+		set_storage_order(&splits, description);
 	return splits;
 }
 

@@ -50,10 +50,13 @@ rows_in_answer(const RemoteResult *answer)
 		char	   *part = remote_result_value(answer, lfirst(cell), "rows");
 
 		if (total[0])
-			return strtod(total, NULL);
+		{
+			rows = strtod(total, NULL);
+			break;
+		}
 		rows = Max(rows, strtod(part, NULL));
 	}
-	return rows;
+	return isfinite(rows) ? rows : -1;
 }
 
 /* The cached number for the SQL, unless there is none that is at least trusted_from */
@@ -116,23 +119,33 @@ ask_for_rows(const TidbTable *table, const char *sql, double trusted_from)
 	/* A role may be allowed to read a view, but not to explain it. */
 	answer = remote_query_using(table->session, table->past, table->database, sql, false);
 	rows = answer ? rows_in_answer(answer) : -1;
-	if (!isfinite(rows))
-		rows = -1;
 	remember_rows(table, sql, rows);
 	return rows;
 }
 
-static double
-explained_rows(const TidbTable *table, const char *condition)
+static char *
+explaining_query(const TidbTable *table, const char *condition)
 {
-	return ask_for_rows(table, psprintf("EXPLAIN SELECT 1 FROM %s WHERE %s",
-										table_as_from_item(table), condition), -1);
+	return psprintf("EXPLAIN SELECT 1 FROM %s WHERE %s", table_as_from_item(table), condition);
+}
+
+char *
+sizing_query(const TidbTable *table)
+{
+	return explaining_query(table, "TRUE");
+}
+
+/* For a table that has just been described */
+void
+remember_size(const TidbTable *table, const RemoteResult *answer)
+{
+	remember_rows(table, sizing_query(table), rows_in_answer(answer));
 }
 
 double
 estimate_table_rows(const TidbTable *table, bool for_join)
 {
-	double		rows = explained_rows(table, "TRUE");
+	double		rows = ask_for_rows(table, sizing_query(table), -1);
 	double		counted;
 
 	/* There is no telling what it costs to read a view. */
@@ -152,8 +165,8 @@ estimate_table_rows(const TidbTable *table, bool for_join)
 double
 estimate_selectivity(const TidbTable *table, const char *condition)
 {
-	double		all = explained_rows(table, "TRUE");
-	double		some = all > 0 ? explained_rows(table, condition) : -1;
+	double		all = ask_for_rows(table, sizing_query(table), -1);
+	double		some = all > 0 ? ask_for_rows(table, explaining_query(table, condition), -1) : -1;
 
 	return some < 0 ? -1 : Min(some / all, 1);
 }

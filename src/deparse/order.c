@@ -198,7 +198,5 @@ deparse_limited_filter(Deparser *deparser, List *sort_keys, char *filter, int64 
 	char	   *bound = term->kind != KIND_TEXT ? NULL :
 		text_limit_bound(deparser, term, boolVal(list_nth(key, SORT_KEY_DESCENDING)), filter, limit);
 
-	if (bound && filter)
-		return psprintf("%s AND %s", filter, bound);
-	return bound ? bound : filter;
+	return both_conditions(filter, bound);
 }

@@ -72,19 +72,3 @@ sql_with_placeholders(const char *sql, List *params)
 	query.reusable = few && strlen(query.sql) <= MAX_REUSABLE_LENGTH;
 	return query;
 }
-
-char *
-join_sql(List *pieces, const char *separator)
-{
-	StringInfoData sql;
-	ListCell   *cell;
-
-	initStringInfo(&sql);
-	foreach(cell, pieces)
-	{
-		if (foreach_current_index(cell) > 0)
-			appendStringInfoString(&sql, separator);
-		appendStringInfoString(&sql, lfirst(cell));
-	}
-	return sql.data;
-}

@@ -154,6 +154,7 @@ deparse_query(const QueryRequest *request, List *wanted)
 	Select	   *select = finisher.select;
 	WrittenQuery written = {0};
 	QueryRequest *with_cuts;
+	char	   *sql;
 	ListCell   *cell;
 
 	if (select)
@@ -174,7 +175,8 @@ deparse_query(const QueryRequest *request, List *wanted)
 		select->hints = list_make1("IGNORE_PLAN_CACHE()");
 	if (cut_hint(&deparser))
 		select->hints = lappend(select->hints, unconstify(char *, cut_hint(&deparser)));
-	written.remote = sql_with_placeholders(select_sql(select), deparser.params);
+	sql = select_sql(select);
+	written.remote = sql_with_placeholders(sql, deparser.params);
 	written.remote.ncolumns = Max(list_length(select->outputs), 1);
 	written.may_fail = deparser.may_fail;
 	written.expected = statement->witnessed;
@@ -190,7 +192,7 @@ deparse_query(const QueryRequest *request, List *wanted)
 	}
 	describe_result(&written, finisher.columns, request->table);
 
-	with_cuts = written.obstacle ? NULL : request_with_cuts(&deparser, select_sql(select), written.remote.database);
+	with_cuts = written.obstacle ? NULL : request_with_cuts(&deparser, sql, written.remote.database);
 	return with_cuts ? deparse_query(with_cuts, wanted) : written;
 }
 

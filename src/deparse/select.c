@@ -14,6 +14,20 @@
 
 #include "private.h"
 
+/* TiDB buffers this many rows at a time, and for long ones spends much time on growing the buffers. */
+#define CHUNK_ROWS 1024
+#define LEAST_CHUNK_ROWS 32
+#define CHUNK_BYTES (256 * 1024)
+
+/* Either may be NULL, for no condition. */
+char *
+both_conditions(char *first, char *second)
+{
+	if (first && second)
+		return psprintf("%s AND %s", first, second);
+	return first ? first : second;
+}
+
 static const RemoteColumn *
 assumed_column(Deparser *deparser, int attnum)
 {
@@ -143,7 +157,7 @@ engine_hint(const TidbTable *table, const char *alias)
 }
 
 static char *
-assemble(const ScanQuery *query, const TidbTable *table, const char *hint, StorageEngine engine,
+assemble(const ScanQuery *query, const TidbTable *table, List *hints, StorageEngine engine,
 		 const char *access, const char *range)
 {
 	TidbTable	steered = *table;
@@ -154,8 +168,10 @@ assemble(const ScanQuery *query, const TidbTable *table, const char *hint, Stora
 	storage = engine_hint(&steered, "t");
 	initStringInfo(&sql);
 	appendStringInfoString(&sql, "SELECT ");
-	if (hint || storage)
-		appendStringInfo(&sql, "/*+ %s%s%s */ ", hint ? hint : "", hint && storage ? ", " : "", storage ? storage : "");
+	if (storage)
+		hints = lappend(hints, unconstify(char *, storage));
+	if (hints != NIL)
+		appendStringInfo(&sql, "/*+ %s */ ", join_sql(hints, ", "));
 	appendStringInfo(&sql, "%s FROM %s%s%s", query->outputs, table_as_from_item(table), storage ? " t" : "", access);
 	if (query->filter)
 		appendStringInfo(&sql, " WHERE %s", query->filter);
@@ -186,7 +202,7 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 					 SplitSource source, const char *range)
 {
 	bool		is_tidb = remote_dialect(table->session)->is_tidb;
-	const char *hint = NULL;
+	List	   *hints = NIL;
 	RemoteQuery result;
 	ScanQuery	humble = *query;
 	char	   *sql;
@@ -200,7 +216,10 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 
 	/* A plan that TiDB has cached under tidb_snapshot can miss our own writes. */
 	if (is_tidb && (remote_has_writes(table->session) || (source == SPLIT_NONE && needs_new_plan(query))))
-		hint = "IGNORE_PLAN_CACHE()";
+		hints = lappend(hints, "IGNORE_PLAN_CACHE()");
+	if (is_tidb && query->row_bytes > 2 * CHUNK_BYTES / CHUNK_ROWS)
+		hints = lappend(hints, psprintf("SET_VAR(tidb_max_chunk_size = %d)",
+										Max(CHUNK_BYTES / query->row_bytes, LEAST_CHUNK_ROWS)));
 
 	/*
 	 * Only a plain table scan on TiKV obeys TABLESPLIT: an index or a point
@@ -208,19 +227,19 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 	 * would merely be read over and over.
 	 */
 	if (source == SPLIT_SHOW_SPLITS)
-		sql = assemble(query, table, "SET_VAR(tidb_opt_fix_control = '52592:ON')", ENGINE_TIKV,
+		sql = assemble(query, table, lappend(hints, "SET_VAR(tidb_opt_fix_control = '52592:ON')"), ENGINE_TIKV,
 					   psprintf(" USE INDEX () %s", range), NULL);
 	else if (source == SPLIT_PARTITIONS)
 	{
 		TidbTable	part = *table;
 
 		part.name = psprintf("%s %s", table->name, range);
-		sql = assemble(query, &part, hint, table->engine, " USE INDEX ()", NULL);
+		sql = assemble(query, &part, hints, table->engine, " USE INDEX ()", NULL);
 	}
 	else if (source != SPLIT_NONE)
-		sql = assemble(query, table, hint, table->engine, is_tidb ? " USE INDEX ()" : "", range);
+		sql = assemble(query, table, hints, table->engine, is_tidb ? " USE INDEX ()" : "", range);
 	else
-		sql = assemble(query, table, hint, table->engine, "", NULL);
+		sql = assemble(query, table, hints, table->engine, "", NULL);
 
 	result = sql_with_placeholders(sql, query->params);
 	result.ncolumns = list_length(query->expected);
@@ -233,5 +252,5 @@ scan_query_for_range(const ScanQuery *query, const TidbTable *table,
 char *
 scan_query_text(const ScanQuery *query, const TidbTable *table)
 {
-	return sql_with_literals(assemble(query, table, NULL, table->engine, "", NULL), query->params);
+	return sql_with_literals(assemble(query, table, NIL, table->engine, "", NULL), query->params);
 }

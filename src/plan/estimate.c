@@ -13,6 +13,7 @@
 #include <math.h>
 
 #include "optimizer/optimizer.h"
+#include "optimizer/plancat.h"
 #include "optimizer/restrictinfo.h"
 #include "private.h"
 
@@ -24,6 +25,9 @@
 #define INDEX_SELECTIVITY 0.1
 
 #define UNKNOWN_TABLE_ROWS 10000
+
+/* The queries about so many fit in a socket's buffers, so sending them never waits on their answers. */
+#define MAX_TABLES_AHEAD 16
 
 bool
 can_push(RelOptInfo *rel, RestrictInfo *restriction)
@@ -110,6 +114,42 @@ small_query_rows(PlannerInfo *root, RelOptInfo *rel)
 	return fmin(rows, unique_lookup_rows(root, rel, info->pushed));
 }
 
+/* The relation's table, and those of later relations that the same session must describe too */
+static List *
+undescribed_tables(PlannerInfo *root, RelOptInfo *rel)
+{
+	List	   *tables = NIL;
+	List	   *relids = NIL;
+
+	for (int i = (int) rel->relid; i < root->simple_rel_array_size && list_length(tables) < MAX_TABLES_AHEAD; i++)
+	{
+		RelOptInfo *other = root->simple_rel_array[i];
+		RangeTblEntry *entry = root->simple_rte_array[i];
+		TidbTable  *table;
+
+		if (!other || other->serverid != rel->serverid || other->userid != rel->userid ||
+			list_member_oid(relids, entry->relid) || IS_DUMMY_REL(other) || relation_excluded_by_constraints(root, other, entry))
+			continue;
+		table = tidb_table(entry->relid, other->userid);
+		if (table->is_query || has_recent_description(table))
+			break;
+		tables = lappend(tables, table);
+		relids = lappend_oid(relids, entry->relid);
+	}
+	return tables;
+}
+
+/* One round trip serves a query's tables.  A lone table with a filter or a limit may need no size. */
+static void
+describe_ahead(PlannerInfo *root, RelOptInfo *rel, const TidbTable *table)
+{
+	List	   *tables = has_recent_description(table) ? NIL : undescribed_tables(root, rel);
+
+	if (tables != NIL)
+		survey_ahead(tables, table->estimates != ESTIMATES_NEVER &&
+					 (may_be_joined(root) || (rel->baserestrictinfo == NIL && root->limit_tuples < 0)));
+}
+
 void
 tidbGetForeignRelSize(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 {
@@ -120,6 +160,7 @@ tidbGetForeignRelSize(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	refuse_ctid(root, rel);
 	rel->fdw_private = info;
 	info->table = tidb_table(relid, rel->userid);
+	describe_ahead(root, rel, info->table);
 	info->description = describe_table(info->table, true);
 	foreach(cell, rel->baserestrictinfo)
 	{

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * login.c
- *	  Opening and closing one connection: TLS, authentication, settings.
+ *	  Opening and closing one connection: TLS and authentication.
  *
  *-------------------------------------------------------------------------
  */
@@ -29,39 +29,6 @@ extern int	ma_pvio_register_callback(my_bool add,
 #define VERIFIED_PEER_AUTH HASHED_AUTH ",mysql_clear_password"
 
 #define MAX_PACKET_SIZE (1024UL * 1024 * 1024)
-
-/*
- * Every inherited setting that could change a result is pinned.  The caches of
- * correlated subqueries are off, since they would answer for 'A' what they found for 'a'.
- */
-#define LAX_SQL_MODE "NO_AUTO_VALUE_ON_ZERO"
-#define SQL_MODE "STRICT_ALL_TABLES," LAX_SQL_MODE
-#define SESSION_SETTINGS \
-	"SET NAMES utf8mb4 COLLATE utf8mb4_bin, autocommit = 1," \
-	" time_zone = '+00:00', sql_select_limit = 18446744073709551615"
-#define MYSQL_SETTINGS \
-	", sql_mode = '" SQL_MODE "', max_execution_time = 0," \
-	" transaction_isolation = 'REPEATABLE-READ'"
-#define MARIADB_SETTINGS \
-	", sql_mode = '" SQL_MODE ",SIMULTANEOUS_ASSIGNMENT'," \
-	" max_statement_time = 0, tx_isolation = 'REPEATABLE-READ'," \
-	" optimizer_switch = 'subquery_cache=off'"
-#define NON_TIDB_SETTINGS \
-	", sql_auto_is_null = 0, sql_safe_updates = 0, net_write_timeout = 86400"
-
-/*
- * Only pessimistic transactions obey READ-COMMITTED.  Duplicates must be found
- * by the statement and not by COMMIT, and nothing may be retried behind our back.
- * Reordering can move an inner join into the nullable side of an outer one.
- */
-#define TIDB_SETTINGS \
-	", sql_mode = '" SQL_MODE "', max_execution_time = 0," \
-	" transaction_isolation = 'READ-COMMITTED'," \
-	" tidb_ignore_prepared_cache_close_stmt = OFF, tidb_mem_quota_apply_cache = 0," \
-	" windowing_use_high_precision = ON, tidb_enable_outer_join_reorder = OFF," \
-	" tidb_constraint_check_in_place = ON," \
-	" tidb_constraint_check_in_place_pessimistic = ON, tidb_retry_limit = 0," \
-	" allow_auto_random_explicit_insert = ON"
 
 /* The handshake whose first packet is still to be sent */
 static struct
@@ -212,98 +179,6 @@ conn_login(RemoteConn *conn)
 
 	conn->login_ms = TimestampDifferenceMilliseconds(start, GetCurrentTimestamp());
 	return connected;
-}
-
-/* Of a version that has been replaced we know nothing. */
-static bool
-tidb_is_at_least(const char *version, int least_major, int least_minor)
-{
-	const char *release = strstr(version, "-TiDB-v");
-	char	   *end;
-	long		major;
-
-	if (!release)
-		return false;
-	major = strtol(release + strlen("-TiDB-v"), &end, 10);
-	return major > least_major ||
-		(major == least_major && *end == '.' && strtol(end + 1, NULL, 10) >= least_minor);
-}
-
-/* Learn who is at the other end, and make its behaviour predictable. */
-bool
-conn_set_up(RemoteConn *conn)
-{
-	RemoteSession *session = conn->session;
-	TimestampTz give_up_at = conn->give_up_at;
-	RemoteResult *result;
-	char	  **row;
-	const char *settings;
-
-	/*
-	 * The handshake's id and version are unreliable: proxies and operators
-	 * replace them.  Each server runs only its own kind of comment.
-	 */
-	if (!conn_query(conn, "SELECT CONNECTION_ID(), 0 /*T! + 1 */ /*M! + 2 */, VERSION(), "
-					SERVER_NAME_SQL, &result))
-		return false;
-	row = result->rows != NIL ? linitial(result->rows) : NULL;
-	if (!row || result->ncolumns < 3 || !row[0] || !row[1] || !row[2])
-		return conn_fail_with(conn, CR_MALFORMED_PACKET,
-							  "the server did not identify itself");
-	conn->id = strtou64(row[0], NULL, 10);
-	strlcpy(conn->mark, result->ncolumns > 3 && row[3] ? row[3] : "", sizeof(conn->mark));
-
-	session->dialect.is_tidb = strcmp(row[1], "1") == 0;
-	session->dialect.assigns_in_turn = strcmp(row[1], "0") == 0;
-	session->dialect.quotes_defaults = strcmp(row[1], "2") == 0;
-	session->knows_dialect = true;
-	if (session->dialect.is_tidb)
-	{
-		settings = psprintf("%s%s", SESSION_SETTINGS TIDB_SETTINGS, conn_make_mark(conn));
-		session->dialect.lacks_load_data |= !tidb_is_at_least(row[2], 7, 6);
-		conn->locks_when_prepared = tidb_is_at_least(row[2], 8, 1);
-	}
-	else if (session->dialect.assigns_in_turn)
-		settings = SESSION_SETTINGS MYSQL_SETTINGS NON_TIDB_SETTINGS;
-	else
-		settings = SESSION_SETTINGS MARIADB_SETTINGS NON_TIDB_SETTINGS;
-
-	conn->give_up_at = give_up_at;
-	return conn_assign(conn, settings) && conn_give_way(conn, give_up_at);
-}
-
-static bool
-relax_mode(RemoteConn *conn, void *arg)
-{
-	conn->is_lax = conn->may_be_lax = true;
-	return conn_query(conn, "SET sql_mode = '" LAX_SQL_MODE "'", NULL);
-}
-
-/* Until remote_end_lax(), which must follow even an error, bad values only draw warnings. */
-void
-remote_begin_lax(RemoteTransaction *transaction)
-{
-	RemoteError error;
-
-	if (!pool_run(transaction->session, (Route) {transaction}, relax_mode, NULL, &error))
-		remote_raise(transaction->session, &error, NULL);
-	raise_deferred_interrupt();
-}
-
-/* This raises no error.  The connection's next user does the work. */
-void
-remote_end_lax(RemoteTransaction *transaction)
-{
-	if (transaction->conn)
-		transaction->conn->may_be_lax = false;
-}
-
-bool
-conn_restore_mode(RemoteConn *conn)
-{
-	if (conn->is_lax && !conn->may_be_lax)
-		conn->is_lax = !conn_query(conn, "SET sql_mode = '" SQL_MODE "'", NULL);
-	return !conn->is_lax || conn->may_be_lax;
 }
 
 /* Close the connection without waiting.  The pool frees the struct later. */

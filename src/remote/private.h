@@ -82,6 +82,7 @@ typedef struct RemoteConn
 	MYSQL	   *mysql;			/* NULL once closed */
 	uint64		id;				/* the server's name for it */
 	char		mark[CONN_MARK_SIZE];	/* see kill.c; empty if it has none */
+	bool		is_direct;		/* does no proxy read its commands? */
 	int			login_ms;		/* how long it took to open */
 	RemoteError error;			/* the last failure */
 
@@ -278,10 +279,12 @@ extern bool conn_assign(RemoteConn *conn, const char *settings);
 
 /* login.c */
 extern bool conn_login(RemoteConn *conn);
-extern bool conn_set_up(RemoteConn *conn);
-extern bool conn_restore_mode(RemoteConn *conn);
 extern void conn_close(RemoteConn *conn);
 extern void login_init(void);
+
+/* setup.c */
+extern bool conn_set_up(RemoteConn *conn);
+extern bool conn_restore_mode(RemoteConn *conn);
 
 /* courtesy.c */
 extern char *labelled_sql(const char *sql);

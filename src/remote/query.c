@@ -16,6 +16,12 @@ typedef struct TextQuery
 	RemoteResult *result;
 } TextQuery;
 
+typedef struct Pipeline
+{
+	List	   *sqls;
+	RemoteResult **results;
+} Pipeline;
+
 char		remote_no_value[] = "";
 
 static uint64
@@ -59,16 +65,26 @@ copy_result(MYSQL_RES *source)
 	return result;
 }
 
-/* Run the SQL and wait for it.  Pass no result if none is wanted. */
-bool
-conn_query(RemoteConn *conn, const char *sql, RemoteResult **result)
+static bool
+send_query(RemoteConn *conn, const char *sql)
+{
+	active_conn = conn;
+	conn->running = conn->id != 0;
+	if (mysql_send_query(conn->mysql, sql, strlen(sql)) == 0)
+		return true;
+	conn_fail(conn, NULL);
+	conn_end_query(conn);
+	return false;
+}
+
+static bool
+receive_result(RemoteConn *conn, RemoteResult **result)
 {
 	MYSQL_RES  *source = NULL;
 	bool		ok;
 
-	active_conn = conn;
 	conn->running = conn->id != 0;
-	ok = mysql_real_query(conn->mysql, sql, strlen(sql)) == 0;
+	ok = mysql_read_query_result(conn->mysql) == 0;
 	if (ok && mysql_field_count(conn->mysql) > 0)
 		ok = (source = mysql_store_result(conn->mysql)) != NULL;
 	if (!ok)
@@ -86,6 +102,13 @@ conn_query(RemoteConn *conn, const char *sql, RemoteResult **result)
 	}
 	PG_END_TRY();
 	return ok;
+}
+
+/* Run the SQL and wait for it.  Pass no result if none is wanted. */
+bool
+conn_query(RemoteConn *conn, const char *sql, RemoteResult **result)
+{
+	return send_query(conn, sql) && receive_result(conn, result);
 }
 
 /*
@@ -128,6 +151,43 @@ run_text_query(RemoteConn *conn, void *arg)
 
 	pfree(text);
 	return ok;
+}
+
+static bool
+send_all(RemoteConn *conn, List *sqls)
+{
+	ListCell   *cell;
+
+	foreach(cell, sqls)
+		if (!send_query(conn, labelled_sql(lfirst(cell))))
+			return false;
+	return true;
+}
+
+/* Some proxies hang up on a query that comes early, and a transaction must outlive an interrupt. */
+static bool
+run_pipeline(RemoteConn *conn, void *arg)
+{
+	Pipeline   *pipeline = arg;
+	volatile int answered = 0;
+
+	if (!conn->is_direct || conn->transaction)
+		return true;
+
+	PG_TRY();
+	{
+		if (send_all(conn, pipeline->sqls))
+			for (; answered < list_length(pipeline->sqls) && conn->mysql && !deferred_interrupt; answered++)
+				receive_result(conn, &pipeline->results[answered]);
+	}
+	PG_FINALLY();
+	{
+		/* Its next user would take the other answers for its own. */
+		if (answered < list_length(pipeline->sqls))
+			conn_close(conn);
+	}
+	PG_END_TRY();
+	return conn->mysql != NULL;
 }
 
 /* Prepared, the query takes TiDB half as long. */
@@ -213,6 +273,23 @@ RemoteResult *
 remote_try_header_in(RemoteTransaction *transaction, const char *sql)
 {
 	return query_on(transaction->session, (Route) {transaction}, run_header_query, sql, false);
+}
+
+/*
+ * Try some short queries in one round trip.  A result is NULL if its query has failed or
+ * could not be sent that way, and the caller should then ask it on its own.
+ */
+RemoteResult **
+remote_pipeline(RemoteSession *session, RemoteSnapshot *snapshot, List *sqls)
+{
+	Pipeline	pipeline = {sqls, palloc0(list_length(sqls) * sizeof(RemoteResult *))};
+	RemoteError error;
+	bool		ok = pool_persist(session, route_at(snapshot), run_pipeline, &pipeline, &error) != NULL;
+
+	raise_deferred_interrupt();
+	if (!ok)
+		remote_raise(session, &error, NULL);
+	return pipeline.results;
 }
 
 /* A row's value by column name; remote_no_value if it is NULL or missing */

@@ -104,7 +104,7 @@ remote_quote_name(const char *name)
 	return quoted;
 }
 
-/* This relies on the sql_mode and character set that login.c sets. */
+/* This relies on the sql_mode and character set that setup.c sets. */
 char *
 remote_quote_text(const char *data, int length)
 {
@@ -126,4 +126,20 @@ remote_quote_bytes(const char *data, int length)
 	quoted[1] = quoted[end] = '\'';
 	quoted[end + 1] = '\0';
 	return quoted;
+}
+
+char *
+join_sql(List *pieces, const char *separator)
+{
+	StringInfoData sql;
+	ListCell   *cell;
+
+	initStringInfo(&sql);
+	foreach(cell, pieces)
+	{
+		if (foreach_current_index(cell) > 0)
+			appendStringInfoString(&sql, separator);
+		appendStringInfoString(&sql, lfirst(cell));
+	}
+	return sql.data;
 }

@@ -163,7 +163,7 @@ tidb_fdw_splits(PG_FUNCTION_ARGS)
 	table = tidb_table(RelationGetRelid(relation), InvalidOid);
 	stream = remote_stream_open(table->session, GetActiveSnapshot());
 	snapshot = remote_stream_snapshot(stream);
-	splits = split_table(table, describe_table_at(table, snapshot), snapshot, NULL,
+	splits = split_table(table, survey_table(table, snapshot), snapshot, NULL,
 						 max_parallel_workers_per_gather + 1);
 	remote_stream_close(stream);
 

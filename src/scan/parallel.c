@@ -16,6 +16,7 @@ struct SharedScan
 {
 	uint64		tso;
 	SplitSource source;
+	bool		order_is_unique;
 	uint64		monitor;
 	int			processes;		/* as planned */
 
@@ -134,7 +135,8 @@ tidbInitializeDSMForeignScan(ForeignScanState *node, ParallelContext *pcxt, void
 	SharedScan *shared = coordinate;
 	ListCell   *cell;
 
-	*shared = (SharedScan) {.tso = scan->tso,.source = scan->splits.source,.processes = pcxt->nworkers + 1};
+	*shared = (SharedScan) {.tso = scan->tso,.source = scan->splits.source,
+	.order_is_unique = scan->splits.order_is_unique,.processes = pcxt->nworkers + 1};
 	SpinLockInit(&shared->mutex);
 	foreach(cell, ranges_to_share(scan))
 	{
@@ -170,6 +172,7 @@ tidbInitializeWorkerForeignScan(ForeignScanState *node, shm_toc *toc, void *coor
 
 	scan->shared = coordinate;
 	scan->splits.source = scan->shared->source;
+	scan->splits.order_is_unique = scan->shared->order_is_unique;
 	monitor_join(scan->monitor, scan->shared->monitor);
 	if (scan->shared->ranges[scan->shared->ranges_size] != '\0')
 		scan->splits.order = pstrdup(scan->shared->ranges + scan->shared->ranges_size);

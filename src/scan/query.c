@@ -106,9 +106,7 @@ add_keys(TidbScan *scan, Deparser *deparser, char *filter)
 
 	if (condition && !keys && scan->stream)
 		scan->key_filter = keys_give_up(scan->keys);
-	if (keys && filter)
-		return psprintf("%s AND %s", filter, keys);
-	return keys ? keys : filter;
+	return both_conditions(filter, keys);
 }
 
 /* Set scan->query.  With no description, the cached one is used. */
@@ -202,7 +200,7 @@ key_condition(TidbScan *scan, const TableDescription *description)
 void
 split_scan(TidbScan *scan, RemoteSnapshot *snapshot, int processes)
 {
-	TableDescription *description = describe_table_at(scan->table, snapshot);
+	TableDescription *description = survey_table(scan->table, snapshot);
 	MemoryContext old;
 
 	if (!scan->splits_context)
@@ -225,7 +223,9 @@ range_query(TidbScan *scan, const char *range)
 	if (!scan->is_split)
 		return scan_query_for_range(&query, scan->table, SPLIT_NONE, range);
 	query.order = scan->splits.order;
+	query.row_bytes = scan->counters.rows > 0 ? (int) (scan->counters.bytes / scan->counters.rows) :
+		scan->plan->scan.plan.plan_width;
 	result = scan_query_for_range(&query, scan->table, scan->splits.source, range);
-	result.has_unique_order = query.order != NULL;
+	result.has_unique_order = scan->splits.order_is_unique;
 	return result;
 }

@@ -1,0 +1,73 @@
+/*-------------------------------------------------------------------------
+ *
+ * survey.c
+ *	  Learning the descriptions, sizes and layouts of tables in one round trip.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "private.h"
+
+static void
+note_size_and_layout(TableDescription *description, const TidbTable *table, const RemoteResult *plan)
+{
+	ListCell   *cell;
+
+	if (!plan)
+		return;
+	remember_size(table, plan);
+	description->layout = LAYOUT_WHOLE;
+	foreach(cell, plan->rows)
+		if (strstr(remote_result_value(plan, lfirst(cell), "access object"), "partition:"))
+			description->layout = LAYOUT_PARTITIONED;
+}
+
+/* As describe_table_at(), and find the table's layout too. */
+TableDescription *
+survey_table(const TidbTable *table, RemoteSnapshot *snapshot)
+{
+	TableDescription *description;
+	RemoteResult **answers;
+	RemoteResult *plan;
+
+	if (table->is_query)
+		return describe_table_at(table, snapshot);
+	if (!snapshot)
+		snapshot = table->past;
+
+	answers = remote_pipeline(table->session, snapshot, lappend(describing_queries(table), sizing_query(table)));
+	description = describe_from_answers(table, snapshot, answers);
+	plan = answers[DESCRIBING_QUERIES];
+	note_size_and_layout(description, table, plan ? plan : remote_try_query(table->session, snapshot, sizing_query(table)));
+	return description;
+}
+
+/*
+ * Fill the caches for some tables of one session, none of them a query.  A table that
+ * cannot be described is left to whoever needs it.
+ */
+void
+survey_ahead(List *tables, bool with_sizes)
+{
+	const TidbTable *first = linitial(tables);
+	List	   *sqls = NIL;
+	RemoteResult **answers;
+	ListCell   *cell;
+
+	foreach(cell, tables)
+	{
+		sqls = list_concat(sqls, describing_queries(lfirst(cell)));
+		if (with_sizes)
+			sqls = lappend(sqls, sizing_query(lfirst(cell)));
+	}
+
+	answers = remote_pipeline(first->session, first->past, sqls);
+	foreach(cell, tables)
+	{
+		if (answers[0])
+			note_size_and_layout(describe_from_answers(lfirst(cell), first->past, answers), lfirst(cell),
+								 with_sizes ? answers[DESCRIBING_QUERIES] : NULL);
+		answers += list_length(sqls) / list_length(tables);
+	}
+}
