@@ -90,7 +90,7 @@ typedef struct RemoteIndex
 
 typedef enum TableLayout
 {
-	LAYOUT_UNKNOWN,				/* until a survey has seen it */
+	LAYOUT_UNKNOWN,				/* until its size has been asked */
 	LAYOUT_WHOLE,
 	LAYOUT_PARTITIONED,
 } TableLayout;
@@ -107,6 +107,7 @@ typedef struct TableDescription
 	List	   *row_key;		/* the columns in whose order rows are stored;
 								 * NIL for a view */
 	TableLayout layout;
+	bool		has_many_regions;	/* as far as has been seen */
 	List	   *estimates;		/* statistics.c's cache */
 } TableDescription;
 

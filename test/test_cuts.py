@@ -44,10 +44,21 @@ def test_what_is_left_whole(db):
     assert branches(db, TOTALS) == 0
 
 
-def test_a_table_of_several_regions_is_left_to_tidb(db):
+def test_a_table_of_several_regions_is_left_to_tidb(db, relay):
     db.create_table("t", PAIR, pairs(100))
     db.remote_sql("SPLIT TABLE t BY (50)")
-    assert branches(db, TOTALS) == 0
+    relay.sent = bytearray()
+    assert [branches(db, TOTALS) for _ in range(3)] == [0, 0, 0]
+    assert relay.sent.count(b"TABLESAMPLE") == 1
+
+
+def test_a_partitioned_table_is_not_sampled(db, relay):
+    db.remote_sql(f"CREATE TABLE t ({PAIR}) PARTITION BY HASH (id) PARTITIONS 3")
+    db.remote_sql("INSERT INTO t VALUES (1, 10), (2, 20)")
+    db.import_tables("t")
+    relay.sent = bytearray()
+    assert db.sql(TOTALS) == [(2, 30)]
+    assert b"EXPLAIN SELECT /*+" in relay.sent and b"TABLESAMPLE" not in relay.sent
 
 
 def test_a_transaction_sees_its_own_rows(db):

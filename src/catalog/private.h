@@ -43,7 +43,7 @@ extern TableDescription *describe_from_answers(const TidbTable *table, RemoteSna
 
 /* statistics.c */
 extern char *sizing_query(const TidbTable *table);
-extern void remember_size(const TidbTable *table, const RemoteResult *answer);
+extern double remember_size(const TidbTable *table, const RemoteResult *answer);
 
 /* hosts.c */
 extern List *parse_hosts(const char *value, int default_port);

@@ -408,11 +408,16 @@ List *
 cut_lone_region(const TidbTable *table, const TableDescription *description)
 {
 	Splitter	splitter = {table, table->past, usable_key(description->row_key), "TRUE"};
-	List	   *bounds = NIL;
+	int			nregions;
+	List	   *bounds;
 	List	   *ranges;
 
-	if (splitter.key != NIL && list_length(region_bounds(&splitter)) == 1)
-		bounds = add_steps(&splitter, NIL, table->streams);
+	/* Sampling costs a request to each region, so a table that has many is not asked again. */
+	if (splitter.key == NIL || description->layout == LAYOUT_PARTITIONED || description->has_many_regions)
+		return NIL;
+	nregions = list_length(region_bounds(&splitter));
+	describe_table(table, false)->has_many_regions = nregions > 1;
+	bounds = nregions == 1 ? add_steps(&splitter, NIL, table->streams) : NIL;
 	if (bounds == NIL)
 		return NIL;
 	ranges = ranges_around(&splitter, bounds);

@@ -44,7 +44,7 @@ rows_in_answer(const RemoteResult *answer)
 	double		rows = -1;
 	ListCell   *cell;
 
-	foreach(cell, answer->rows)
+	foreach(cell, answer ? answer->rows : NIL)
 	{
 		char	   *total = remote_result_value(answer, lfirst(cell), "estRows");
 		char	   *part = remote_result_value(answer, lfirst(cell), "rows");
@@ -105,20 +105,23 @@ remember_rows(const TidbTable *table, const char *sql, double rows)
 	MemoryContextSwitchTo(old);
 }
 
+/* A role may be allowed to read a view, but not to explain it. */
+static RemoteResult *
+try_to_ask(const TidbTable *table, const char *sql)
+{
+	return remote_query_using(table->session, table->past, table->database, sql, false);
+}
+
 /* The number of rows that the SQL tells of, or -1 */
 static double
 ask_for_rows(const TidbTable *table, const char *sql, double trusted_from)
 {
 	const double *known = recall_rows(table, sql, trusted_from);
-	RemoteResult *answer;
 	double		rows;
 
 	if (known)
 		return *known;
-
-	/* A role may be allowed to read a view, but not to explain it. */
-	answer = remote_query_using(table->session, table->past, table->database, sql, false);
-	rows = answer ? rows_in_answer(answer) : -1;
+	rows = rows_in_answer(try_to_ask(table, sql));
 	remember_rows(table, sql, rows);
 	return rows;
 }
@@ -135,17 +138,34 @@ sizing_query(const TidbTable *table)
 	return explaining_query(table, "TRUE");
 }
 
-/* For a table that has just been described */
-void
+/* Take the answer to the sizing query, which tells the table's layout too.  NULL is a refusal. */
+double
 remember_size(const TidbTable *table, const RemoteResult *answer)
 {
-	remember_rows(table, sizing_query(table), rows_in_answer(answer));
+	TableDescription *description = describe_table(table, false);
+	double		rows = rows_in_answer(answer);
+	ListCell   *cell;
+
+	description->layout = answer ? LAYOUT_WHOLE : LAYOUT_UNKNOWN;
+	foreach(cell, answer ? answer->rows : NIL)
+		if (strstr(remote_result_value(answer, lfirst(cell), "access object"), "partition:"))
+			description->layout = LAYOUT_PARTITIONED;
+	remember_rows(table, sizing_query(table), rows);
+	return rows;
+}
+
+static double
+explained_size(const TidbTable *table)
+{
+	const double *known = recall_rows(table, sizing_query(table), -1);
+
+	return known ? *known : remember_size(table, try_to_ask(table, sizing_query(table)));
 }
 
 double
 estimate_table_rows(const TidbTable *table, bool for_join)
 {
-	double		rows = ask_for_rows(table, sizing_query(table), -1);
+	double		rows = explained_size(table);
 	double		counted;
 
 	/* There is no telling what it costs to read a view. */
@@ -165,7 +185,7 @@ estimate_table_rows(const TidbTable *table, bool for_join)
 double
 estimate_selectivity(const TidbTable *table, const char *condition)
 {
-	double		all = ask_for_rows(table, sizing_query(table), -1);
+	double		all = explained_size(table);
 	double		some = all > 0 ? ask_for_rows(table, explaining_query(table, condition), -1) : -1;
 
 	return some < 0 ? -1 : Min(some / all, 1);

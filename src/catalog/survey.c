@@ -9,20 +9,6 @@
 
 #include "private.h"
 
-static void
-note_size_and_layout(TableDescription *description, const TidbTable *table, const RemoteResult *plan)
-{
-	ListCell   *cell;
-
-	if (!plan)
-		return;
-	remember_size(table, plan);
-	description->layout = LAYOUT_WHOLE;
-	foreach(cell, plan->rows)
-		if (strstr(remote_result_value(plan, lfirst(cell), "access object"), "partition:"))
-			description->layout = LAYOUT_PARTITIONED;
-}
-
 /* As describe_table_at(), and find the table's layout too. */
 TableDescription *
 survey_table(const TidbTable *table, RemoteSnapshot *snapshot)
@@ -39,7 +25,7 @@ survey_table(const TidbTable *table, RemoteSnapshot *snapshot)
 	answers = remote_pipeline(table->session, snapshot, lappend(describing_queries(table), sizing_query(table)));
 	description = describe_from_answers(table, snapshot, answers);
 	plan = answers[DESCRIBING_QUERIES];
-	note_size_and_layout(description, table, plan ? plan : remote_try_query(table->session, snapshot, sizing_query(table)));
+	remember_size(table, plan ? plan : remote_try_query(table->session, snapshot, sizing_query(table)));
 	return description;
 }
 
@@ -66,8 +52,9 @@ survey_ahead(List *tables, bool with_sizes)
 	foreach(cell, tables)
 	{
 		if (answers[0])
-			note_size_and_layout(describe_from_answers(lfirst(cell), first->past, answers), lfirst(cell),
-								 with_sizes ? answers[DESCRIBING_QUERIES] : NULL);
+			describe_from_answers(lfirst(cell), first->past, answers);
+		if (answers[0] && with_sizes && answers[DESCRIBING_QUERIES])
+			remember_size(lfirst(cell), answers[DESCRIBING_QUERIES]);
 		answers += list_length(sqls) / list_length(tables);
 	}
 }
