@@ -20,6 +20,7 @@ LOCALES = {
     # In these two, the order of bytes is not that of code points.
     "win1252": ("ENCODING WIN1252 LOCALE 'C'", "", [*WESTERN, "€", "œ", "Ÿ"]),
     "euc_jp": ("ENCODING EUC_JP LOCALE 'C'", "", ["a", "A", "b", "z", "あ", "ｱ", "亜", "一", "腕"]),
+    "glibc": ("LOCALE 'en_US.UTF-8'", "", WESTERN),
     "turkish": (f"{ICU} 'tr'", "", [*WESTERN, "i", "I", "ı", "İ"]),
     "numeric_columns": ("", "locale = 'de-u-co-phonebk-kn'", WESTERN),
     "caseless_columns": ("", "locale = 'und-u-ks-level1', deterministic = false", WESTERN),
@@ -37,6 +38,9 @@ QUERIES = [
     "SELECT min(id), count(*) FROM t GROUP BY word ORDER BY word",
     "SELECT min(id) FROM t GROUP BY upper(word) ORDER BY 1",
     "SELECT sum(length(word)), sum(octet_length(word)), count(DISTINCT lower(word)) FROM t",
+    "SELECT min(word) < 'A', max(word) > 'z', count(DISTINCT word) FROM t",
+    "SELECT count(*) FROM t WHERE word COLLATE \"default\" LIKE 'a%'",
+    "SELECT count(*) FROM t WHERE word COLLATE \"default\" ILIKE 'A%'",
     "SELECT count(*) FROM t a JOIN t b USING (word)",
     "SELECT t.id FROM t JOIN twin.t AS own USING (word) WHERE own.id IN (1, 4) ORDER BY 1",
     "SELECT count(*) FROM (SELECT word FROM t EXCEPT SELECT word FROM t WHERE id = 1) rest",
@@ -59,6 +63,8 @@ def words(request, postgres, remote):
     locale, collation, words = LOCALES[request.param]
     if (collation or ICU in locale) and not postgres.has_icu():
         pytest.skip("needs ICU")
+    if request.param == "glibc":
+        postgres.add_libc_locale("en_US.UTF-8")
     with fresh_database(postgres, remote, locale=locale) as db:
         db.create_table("t", "id INT PRIMARY KEY, word VARCHAR(9) COLLATE utf8mb4_general_ci,"
                         " KEY (word)", list(enumerate([*words, None] * 20, 1)))

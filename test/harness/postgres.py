@@ -6,6 +6,7 @@ import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -46,6 +47,13 @@ class Postgres:
             return bool(connection.execute("SELECT FROM pg_collation"
                                            " WHERE collname = 'und-x-icu'").rowcount)
 
+    def add_libc_locale(self, name: str) -> None:
+        """Compile one such as en_US.UTF-8 into the server's LOCPATH."""
+        with self.connect("postgres") as connection:
+            [(data,)] = connection.execute("SHOW data_directory")
+        source, charmap = name.split(".")
+        capture(["localedef", "-i", source, "-f", charmap, Path(data).with_name(name)])
+
     def administer(self, statement: str) -> None:
         # One test's crash restarts the server, and should not fail the next test too.
         wait_until(self.is_ready, "PostgreSQL to recover", START_TIMEOUT)
@@ -76,7 +84,8 @@ def scratch_postgres(installation: Installation, settings: Mapping[str, str],
                    *(f"--{name}={value}" for name, value in settings.items())]
         try:
             with daemon(unprivileged(command), log, server.is_ready, signal.SIGQUIT,
-                        sanitizers.server_environment(installation.compiler, folder)):
+                        {"LOCPATH": str(folder),
+                         **sanitizers.server_environment(installation.compiler, folder)}):
                 yield server
         finally:
             shutil.copy(log, installation.results)
