@@ -346,6 +346,20 @@ def test_a_marked_key_that_is_null_is_not_passed_over(db, chunk, condition):
     assert db.stored(columns="v") == [(1,), (2,), (3,)]
 
 
+@pytest.mark.tidb_only
+@pytest.mark.parametrize("chunk", [0, 2])
+def test_json_is_no_key(db, chunk):
+    """Its text, as a literal, would find the row that holds that text as a string."""
+    rows = [("7", 1), ('"7"', 2)]
+    db.create_table("t", "k JSON, v INT", rows, commit_rows=chunk)
+    db.sql("ALTER FOREIGN TABLE t ALTER k OPTIONS (key 'true')")
+    for write in ("UPDATE t SET v = 0", "DELETE FROM t"):
+        with fails("0A000", match='column "k"'):
+            db.sql(f"{write} WHERE v = 1 AND {LOCAL}")
+    assert db.count("INSERT INTO t VALUES ('[]', 3) ON CONFLICT DO NOTHING") == 1
+    assert sorted(db.stored()) == sorted([*rows, ("[]", 3)])
+
+
 def test_a_key_that_the_foreign_table_leaves_out(db):
     db.remote_sql("CREATE TABLE t (a INT, b INT, v INT, PRIMARY KEY (a, b))")
     db.remote_sql("INSERT INTO t VALUES (1, 1, 1), (1, 2, 2)")

@@ -12,6 +12,22 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+/* JSON values that compare equal may differ, and not all survive being printed. */
+static RemoteColumn *
+key_column(TidbTable *table, const TableDescription *description, AttrNumber attnum)
+{
+	RemoteColumn *column = require_remote_column(table, description, attnum);
+
+	if (column->field.type == REMOTE_JSON)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("column \"%s\" of foreign table \"%s\" cannot be a key",
+					   get_attname(table->relid, attnum, false), get_rel_name(table->relid)),
+				errdetail("Rows cannot be found by a JSON value."),
+				errhint("Drop its option \"key\", or give the option to other columns."));
+	return column;
+}
+
 static List *
 marked_key(TidbTable *table, const TableDescription *description)
 {
@@ -22,7 +38,7 @@ marked_key(TidbTable *table, const TableDescription *description)
 	for (int attnum = 1; attnum <= desc->natts; attnum++)
 		if (!TupleDescAttr(desc, attnum - 1)->attisdropped &&
 			column_is_marked_key(table->relid, attnum))
-			key = lappend(key, require_remote_column(table, description, attnum));
+			key = lappend(key, key_column(table, description, attnum));
 	table_close(relation, NoLock);
 	return key;
 }

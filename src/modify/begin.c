@@ -213,7 +213,7 @@ make_writer(ModifyTableState *state, ResultRelInfo *target, CmdType operation, b
 		writer->description = describe_table_in(writer->table, channel_transaction(writer->channel));
 	}
 	writer->shape.idle_column = idle_column(writer->description);
-	if (operation == CMD_INSERT && (writer->shape.on_conflict != CONFLICT_ERROR || writer->reads_back))
+	if (operation == CMD_INSERT && (writer->shape.on_conflict == CONFLICT_UPDATE || writer->reads_back))
 		choose_conflict_key(writer);
 	return writer;
 }
