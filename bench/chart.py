@@ -11,7 +11,7 @@ HEADLINES = {
     "lineitem: REFRESH MATERIALIZED VIEW": "REFRESH MATERIALIZED VIEW",
     "lineitem: key lookup, prepared protocol": "Prepared key lookup",
     "lineitem: join with 1000 local keys": "Join with 1000 local keys",
-    "TPC-H at scale 0.1: geometric mean": "22 queries derived from TPC-H",
+    "TPC-H at scale 0.1: geometric mean": "Derived from TPC-H, scale 0.1",
     "dashboard: geometric mean": "Dashboard queries",
     "lineitem: INSERT ... SELECT": "Loading by INSERT ... SELECT",
     "narrow: UPDATE joined to a local table": "UPDATE joined to a local table",
@@ -22,7 +22,9 @@ WIDTH, TOP, LINE, BAR, LABELS, AXIS, DECADE = 720, 44, 28, 18, 230, 310, 180
 
 
 def _text(x: float, y: float, anchor: str, words: str) -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(words)}</text>'
+    """With a white edge, so that no line of the grid runs through it."""
+    return (f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" stroke="white" stroke-width="4"'
+            f' paint-order="stroke">{escape(words)}</text>')
 
 
 def _bar(y: int, label: str, ratio: float) -> str:

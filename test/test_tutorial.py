@@ -18,7 +18,7 @@ def run(db, page):
 def test_the_readme(db):
     db.create_table("orders", PAIR, [(1, 10), (4711, 20)])
     assert "4711 | 20" in run(db, "README.md")
-    assert db.sql("TABLE orders ORDER BY id") == db.stored("orders")
+    assert db.sql("TABLE report ORDER BY id") == db.stored("orders")
 
 
 def test_it_prints_what_it_shows(db):

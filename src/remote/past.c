@@ -167,5 +167,5 @@ raise_past_refused(const RemoteSession *session, const RemoteError *error)
 				errmsg("tidb_fdw.as_of is in the future on server \"%s\"", session->options.server_name),
 				errhint("A time with no zone is taken in the session's TimeZone."));
 	remote_raise(session, error,
-				 "TiDB keeps old rows for tidb_gc_life_time, from its first garbage collection on.");
+				 "TiDB keeps old rows for tidb_gc_life_time, from its first garbage collection on. A standalone TiDB runs none, and needs a row tikv_gc_safe_point in mysql.tidb.");
 }

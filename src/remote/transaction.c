@@ -443,5 +443,5 @@ transactions_refuse_prepare(void)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot PREPARE a transaction that has written to tidb_fdw foreign tables"),
-				errdetail("TiDB has no two-phase commit."));
+				errdetail("TiDB cannot prepare a transaction."));
 }
