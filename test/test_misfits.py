@@ -15,6 +15,9 @@ MISFITS = [
     ("MEDIUMINT UNSIGNED", "numeric", "16777215.4", ["16777215.5", "-0.5"]),
     ("BIGINT", "numeric", "-9223372036854775808", ["9223372036854775808"]),
     ("BIGINT UNSIGNED", "numeric", "0", ["-1", "18446744073709551616"]),
+    ("FLOAT(5,2)", "float8", "-999.99", ["1000", "999.996"]),
+    ("INT", "text", "5.", ["5.."]),
+    ("DECIMAL(4,1)", "text", "0" * 90 + "1", ["1000"]),
     ("INT", "text", "12", ["12x", "", "x"]),
     ("INT NOT NULL", "int", "0", [None]),
     ("TIMESTAMP NOT NULL", "timestamptz", "2000-01-01", [None, "1969-12-31", "2110-01-01"]),
@@ -74,7 +77,7 @@ def test_an_inserted_misfit_names_its_column(misfits, size):
 def test_an_updated_misfit_names_its_column(misfits, path):
     def write(n, value):
         literal = "NULL" if value is None else f"'{value}'"
-        if path != "TRUE":  # rows that differ are sent as a CASE
+        if path != "TRUE":  # rows that differ are sent as a list
             literal = f"CASE id WHEN 1 THEN {literal} ELSE c{n} END"
         misfits.sql(f"UPDATE t SET c{n} = {literal} WHERE {path}")
 

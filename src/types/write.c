@@ -192,14 +192,15 @@ number_text(ColumnEncoder *encoder, Datum value)
 	return text;
 }
 
-/* Rounding is done here, since the server would warn of it as of real loss. */
+/* Rounding is done here, since the server would warn of it as of real loss.  Text is put in plain form. */
 static char *
 exact_text(ColumnEncoder *encoder, Datum value)
 {
 	char	   *text = number_text(encoder, value);
 	char	   *point = strchr(text, '.');
+	bool		is_number = encoder->type == NUMERICOID || is_integer_type(encoder->type);
 
-	if (strpbrk(text, "+eE") || (point && strlen(point + 1) > (size_t) encoder->field.scale))
+	if (!is_number || strpbrk(text, "eE") || (point && strlen(point + 1) > (size_t) encoder->field.scale))
 		text = DatumGetCString(DirectFunctionCall1(numeric_out,
 												   DirectFunctionCall2(numeric_round, parse_numeric(text),
 																	   Int32GetDatum(encoder->field.scale))));
@@ -263,6 +264,15 @@ append_exact(StringInfo out, ColumnEncoder *encoder, Datum value)
 		refuse(encoder, value, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "It is out of range.");
 }
 
+/* Of a type such as FLOAT(5,2), once the server has rounded the value */
+static bool
+exceeds_digits(const ColumnEncoder *encoder, double real)
+{
+	const RemoteField *field = &encoder->field;
+
+	return strchr(encoder->declaration, ',') && rint(fabs(real) * pow(10, field->scale)) >= pow(10, field->size);
+}
+
 static void
 append_real(StringInfo out, ColumnEncoder *encoder, Datum value)
 {
@@ -272,7 +282,7 @@ append_real(StringInfo out, ColumnEncoder *encoder, Datum value)
 	double		stored = field->type == REMOTE_FLOAT ? (float) real : real;
 	bool		is_zero = strcspn(text, "123456789") >= strcspn(text, "eE");
 
-	if (isinf(stored) || (stored == 0 && !is_zero) || (field->is_unsigned && real < 0))
+	if (isinf(stored) || (stored == 0 && !is_zero) || (field->is_unsigned && real < 0) || exceeds_digits(encoder, real))
 		refuse(encoder, value, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "It is out of range.");
 
 	/* The largest float's shortest digits lie just beyond it. */
