@@ -1,5 +1,7 @@
 """A session learns about its server and its tables in few round trips, and safely."""
 
+import re
+
 import pytest
 from psycopg import errors
 
@@ -88,3 +90,16 @@ def test_descriptions_outlast_a_cut(db, relay, after):
     relay.cut(after)
     assert db.value(JOIN) == 3
     assert relay.connections > 1
+
+
+def test_a_table_that_wants_no_estimates_gets_none_beside_others(db, relay):
+    create_pairs(db, NAMES[:3])
+    db.sql("ALTER FOREIGN TABLE t1 OPTIONS (use_remote_estimate 'false')")
+    relay.sent = bytearray()
+    assert db.value(JOIN) == 3
+    assert re.findall(rb"EXPLAIN SELECT 1 FROM \S+`(t.)`", relay.sent) == [b"t0", b"t2"]
+
+
+def test_setting_up_leaves_no_trace_for_users_sql(db):
+    assert db.sql("SELECT * FROM tidb_fdw_query('tidb', 'SELECT LAST_INSERT_ID(), @@autocommit')"
+                  " AS t (id int, autocommit int)") == [(0, 1)]

@@ -29,6 +29,12 @@ survey_table(const TidbTable *table, RemoteSnapshot *snapshot)
 	return description;
 }
 
+static bool
+wants_size(const TidbTable *table, bool with_sizes)
+{
+	return with_sizes && table->estimates != ESTIMATES_NEVER;
+}
+
 /*
  * Fill the caches for some tables of one session, none of them a query.  A table that
  * cannot be described is left to whoever needs it.
@@ -44,17 +50,23 @@ survey_ahead(List *tables, bool with_sizes)
 	foreach(cell, tables)
 	{
 		sqls = list_concat(sqls, describing_queries(lfirst(cell)));
-		if (with_sizes)
+		if (wants_size(lfirst(cell), with_sizes))
 			sqls = lappend(sqls, sizing_query(lfirst(cell)));
 	}
 
 	answers = remote_pipeline(first->session, first->past, sqls);
 	foreach(cell, tables)
 	{
-		if (answers[0])
-			describe_from_answers(lfirst(cell), first->past, answers);
-		if (answers[0] && with_sizes && answers[DESCRIBING_QUERIES])
-			remember_size(lfirst(cell), answers[DESCRIBING_QUERIES]);
-		answers += list_length(sqls) / list_length(tables);
+		const TidbTable *table = lfirst(cell);
+		RemoteResult **described = answers;
+		RemoteResult *size;
+
+		answers += DESCRIBING_QUERIES;
+		size = wants_size(table, with_sizes) ? *answers++ : NULL;
+		if (!described[0])
+			continue;
+		describe_from_answers(table, table->past, described);
+		if (size)
+			remember_size(table, size);
 	}
 }

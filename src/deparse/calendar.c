@@ -211,7 +211,7 @@ read_format_part(Format *format, const char *text)
 
 	if (text[0] == '"')
 	{
-		for (text++; !strchr("\"\\", text[0]); text++)
+		for (text++; text[0] != '\0' && text[0] != '"' && text[0] != '\\'; text++)
 		{
 			if (text[0] == '%')
 				appendStringInfoChar(&format->patterns, '%');

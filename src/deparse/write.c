@@ -260,10 +260,12 @@ has_integer_key(const WriteShape *shape)
 static bool
 has_text_form(const RemoteColumn *column, const Literals *literals, int position)
 {
+	RemoteType	type = column->field.type;
+
 	for (int row = 0; row < literals->nrows; row++)
 		if (!literal_at(literals, row, position))
 			return false;
-	return column->field.type != REMOTE_BINARY && column->field.type != REMOTE_BIT && column->field.type != REMOTE_YEAR;
+	return type != REMOTE_BINARY && type != REMOTE_BIT && type != REMOTE_YEAR;
 }
 
 /* The number of the batch's row that has this row's integer key.  Adding 0 sheds ZEROFILL. */
@@ -300,6 +302,7 @@ append_choice(StringInfo sql, const WriteShape *shape, const Literals *literals,
 	{
 		const char *value = literal_at(literals, row, position);
 
+		/* has_text_form() has left text, NULL and numbers. */
 		appendStringInfo(sql, value[0] == '\'' || strcmp(value, "NULL") == 0 ? ", %s" : ", '%s'", value);
 	}
 	appendStringInfoChar(sql, ')');

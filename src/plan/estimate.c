@@ -116,7 +116,7 @@ small_query_rows(PlannerInfo *root, RelOptInfo *rel)
 
 /* The relation's table, and those of later relations that the same session must describe too */
 static List *
-undescribed_tables(PlannerInfo *root, RelOptInfo *rel)
+undescribed_tables(PlannerInfo *root, RelOptInfo *rel, const RemoteSession *session)
 {
 	List	   *tables = NIL;
 	List	   *relids = NIL;
@@ -131,7 +131,7 @@ undescribed_tables(PlannerInfo *root, RelOptInfo *rel)
 			list_member_oid(relids, entry->relid) || IS_DUMMY_REL(other) || relation_excluded_by_constraints(root, other, entry))
 			continue;
 		table = tidb_table(entry->relid, other->userid);
-		if (table->is_query || has_recent_description(table))
+		if (table->session != session || table->is_query || has_recent_description(table))
 			break;
 		tables = lappend(tables, table);
 		relids = lappend_oid(relids, entry->relid);
@@ -143,11 +143,10 @@ undescribed_tables(PlannerInfo *root, RelOptInfo *rel)
 static void
 describe_ahead(PlannerInfo *root, RelOptInfo *rel, const TidbTable *table)
 {
-	List	   *tables = has_recent_description(table) ? NIL : undescribed_tables(root, rel);
+	List	   *tables = has_recent_description(table) ? NIL : undescribed_tables(root, rel, table->session);
 
 	if (tables != NIL)
-		survey_ahead(tables, table->estimates != ESTIMATES_NEVER &&
-					 (may_be_joined(root) || (rel->baserestrictinfo == NIL && root->limit_tuples < 0)));
+		survey_ahead(tables, may_be_joined(root) || (rel->baserestrictinfo == NIL && root->limit_tuples < 0));
 }
 
 void

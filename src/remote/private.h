@@ -127,6 +127,7 @@ struct RemoteSession
 	bool		outdated;		/* its options have changed */
 	MemoryContext context;
 	RemoteOptions options;
+	bool		needs_asking;	/* since the short way to set up has failed */
 	bool		knows_dialect;
 	RemoteDialect dialect;
 	bool		lacks_resource_group;	/* and the user has been told */

@@ -164,7 +164,10 @@ send_all(RemoteConn *conn, List *sqls)
 	return true;
 }
 
-/* Some proxies hang up on a query that comes early, and a transaction must outlive an interrupt. */
+/*
+ * Fails only if the connection is lost.  Nothing is sent through a proxy, which may hang up on
+ * a query that comes early, nor in a transaction, which must outlive an interrupt.
+ */
 static bool
 run_pipeline(RemoteConn *conn, void *arg)
 {
@@ -178,7 +181,7 @@ run_pipeline(RemoteConn *conn, void *arg)
 	{
 		if (send_all(conn, pipeline->sqls))
 			for (; answered < list_length(pipeline->sqls) && conn->mysql && !deferred_interrupt; answered++)
-				receive_result(conn, &pipeline->results[answered]);
+				(void) receive_result(conn, &pipeline->results[answered]);
 	}
 	PG_FINALLY();
 	{

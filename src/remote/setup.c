@@ -83,22 +83,23 @@ note_identity(RemoteConn *conn, uint64 id, ServerKind kind, const char *version)
 	conn->session->knows_dialect = true;
 }
 
-/*
- * One round trip will do for a TiDB that is what its greeting says.  LAST_INSERT_ID()
- * puts its id into the reply to the SET.
- */
+/* One round trip will do for a TiDB that is what its greeting says.  If it is not, the SET fails. */
 static bool
 set_up_as_greeted(RemoteConn *conn)
 {
 	const char *version = mysql_get_server_info(conn->mysql);
+	uint64		id = mysql_thread_id(conn->mysql);
 
-	if (!strstr(version, TIDB_RELEASE) ||
-		!conn_query(conn, psprintf("%s%s, @id = LAST_INSERT_ID(IF(VERSION() = %s, CONNECTION_ID(), 0))",
-								   SESSION_SETTINGS TIDB_SETTINGS, conn_make_mark(conn),
-								   remote_quote_bytes(version, strlen(version))), NULL) ||
-		mysql_insert_id(conn->mysql) == 0)
+	if (conn->session->needs_asking || !strstr(version, TIDB_RELEASE))
 		return false;
-	note_identity(conn, mysql_insert_id(conn->mysql), SERVER_TIDB, version);
+	if (!conn_query(conn, psprintf("%s%s, autocommit = IF(VERSION() = %s AND CONNECTION_ID() = " UINT64_FORMAT ", 1, 2)",
+								   SESSION_SETTINGS TIDB_SETTINGS, conn_make_mark(conn),
+								   remote_quote_bytes(version, strlen(version)), id), NULL))
+	{
+		conn->session->needs_asking = conn->mysql != NULL;
+		return false;
+	}
+	note_identity(conn, id, SERVER_TIDB, version);
 	return true;
 }
 
@@ -123,8 +124,9 @@ set_up_by_asking(RemoteConn *conn, TimestampTz give_up_at)
 	strlcpy(conn->mark, result->ncolumns > 3 && row[3] ? row[3] : "", sizeof(conn->mark));
 
 	conn->give_up_at = give_up_at;
-	return conn_assign(conn, kind == SERVER_TIDB ? psprintf("%s%s", SESSION_SETTINGS TIDB_SETTINGS, conn_make_mark(conn)) :
-					   kind == SERVER_MARIADB ? SESSION_SETTINGS MARIADB_SETTINGS NON_TIDB_SETTINGS :
+	if (kind == SERVER_TIDB)
+		return conn_assign(conn, psprintf("%s%s", SESSION_SETTINGS TIDB_SETTINGS, conn_make_mark(conn)));
+	return conn_assign(conn, kind == SERVER_MARIADB ? SESSION_SETTINGS MARIADB_SETTINGS NON_TIDB_SETTINGS :
 					   SESSION_SETTINGS MYSQL_SETTINGS NON_TIDB_SETTINGS);
 }
 
@@ -133,9 +135,11 @@ bool
 conn_set_up(RemoteConn *conn)
 {
 	TimestampTz give_up_at = conn->give_up_at;
+	bool		ok = set_up_as_greeted(conn);
 
-	return (set_up_as_greeted(conn) || (conn->mysql && !deferred_interrupt && set_up_by_asking(conn, give_up_at))) &&
-		conn_give_way(conn, give_up_at);
+	if (!ok && conn->mysql && !deferred_interrupt)
+		ok = set_up_by_asking(conn, give_up_at);
+	return ok && conn_give_way(conn, give_up_at);
 }
 
 static bool
