@@ -199,7 +199,7 @@ typedef enum CommitResult
 typedef void (*SettleCallback) (void *writer, bool flush);
 
 /* Called before a write that a reader's further queries would see, and must not */
-typedef void (*WriteCallback) (void *reader);
+typedef void (*WriteCallback) (void *reader, const void *writer);
 
 typedef struct RemoteSession RemoteSession; /* a user mapping's connections */
 typedef struct RemoteSnapshot RemoteSnapshot;	/* one point in remote time */
@@ -269,12 +269,13 @@ extern RemoteSnapshot *remote_stream_snapshot(RemoteStream *stream);
 extern void remote_stream_report_to(RemoteStream *stream, Monitor *monitor);
 extern bool remote_stream_export(RemoteStream *stream, uint64 *tso);
 extern void remote_stream_import(RemoteStream *stream, uint64 tso);
+extern void remote_stream_expect_locks(RemoteStream *stream, bool is_expected);
 extern void remote_stream_lock_rows(RemoteStream *stream);
 extern void remote_stream_read_in(RemoteStream *stream, RemoteTransaction *transaction);
 extern bool remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot);
 extern void remote_stream_watch(RemoteStream *stream, List *tables, WriteCallback callback,
 								void *reader);
-extern void remote_announce_write(RemoteTransaction *transaction, const char *table);
+extern void remote_announce_write(RemoteTransaction *transaction, const char *table, const void *writer);
 extern RemoteStream *remote_stream_open_helper(RemoteStream *first);
 extern bool remote_stream_reserve(RemoteStream *stream, int streams);
 extern void remote_stream_close(RemoteStream *stream);

@@ -63,7 +63,10 @@ typedef struct ScanTarget
 	/* Called before the first row.  Returns true if it has done all the work. */
 	bool		(*start) (void *arg);
 	void	   *arg;
+	EState	   *estate;
+	bool		deletes;
 	bool		started;
+	bool		is_overtaken;	/* by another's write, which it must not see */
 	bool		is_replaced;
 	const char *obstacle;		/* why an INSERT ... SELECT is not */
 

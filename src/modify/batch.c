@@ -54,7 +54,7 @@ batch_send(RemoteTransaction *transaction, Batch *batch)
 {
 	const WriteShape *shape = &batch->writer->shape;
 
-	remote_announce_write(transaction, shape->table->name);
+	remote_announce_write(transaction, shape->table->name, &batch->writer->scan_target);
 	if (batch->is_statement)
 	{
 		run_insert_select(transaction, batch->writer, batch_rows(batch), &batch->outcome);

@@ -190,6 +190,8 @@ make_writer(ModifyTableState *state, ResultRelInfo *target, CmdType operation, b
 	writer->commit_rows = options.commit_rows;
 	writer->reads_back = must_read_back(plan, target, operation);
 	writer->batch.writer = writer;
+	writer->scan_target = (ScanTarget) {operation == CMD_INSERT ? start_insert_select : start_changing_rows, writer,
+	state->ps.state, operation == CMD_DELETE};
 	writer->row_context = AllocSetContextCreate(CurrentMemoryContext, "tidb_fdw row",
 												ALLOCSET_DEFAULT_SIZES);
 
@@ -233,7 +235,6 @@ tidbBeginForeignModify(ModifyTableState *state, ResultRelInfo *target, List *giv
 		foreach(cell, given_attnums)
 			given = bms_add_member(given, lfirst_int(cell) - FirstLowInvalidHeapAttributeNumber);
 		choose_inserted_columns(writer, given, false);
-		writer->scan_target = (ScanTarget) {start_insert_select, writer};
 		if (attach_query_target(outerPlanState(state), &writer->scan_target))
 			writer->query = outerPlanState(state);
 		return;
@@ -245,7 +246,6 @@ tidbBeginForeignModify(ModifyTableState *state, ResultRelInfo *target, List *giv
 		choose_updated_columns(writer);
 	}
 	writer->ctid_attnum = ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid");
-	writer->scan_target = (ScanTarget) {start_changing_rows, writer};
 	writer->scan = attach_scan_target(outerPlanState(state), target->ri_RangeTableIndex,
 									  &writer->scan_target);
 }

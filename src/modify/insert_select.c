@@ -149,7 +149,7 @@ insert_at_once(Writer *writer, RemoteTransaction *transaction, uint64 *rows)
 
 	/* The scans in this plan's subqueries need not save their rows: they run only if it is undone. */
 	estate->es_finished = true;
-	remote_announce_write(transaction, writer->table->name);
+	remote_announce_write(transaction, writer->table->name, &writer->scan_target);
 	estate->es_finished = false;
 
 	remote_execute(transaction, "SAVEPOINT before_select");

@@ -83,12 +83,19 @@ push_whole_statement(Writer *writer)
 		writer->scan->ss.ps.subPlan != NIL)
 		return false;
 
+	/* A WITH query that gives a new value may write the table, so the rows are found first. */
+	if (writer->scan_target.is_overtaken ||
+		(writer->state->ps.state->es_plannedstmt->hasModifyingCTE && needs_other_nodes((Node *) plan->scan.plan.targetlist, NULL)))
+		return false;
+
 	if (needs_paced_batches(writer) && table_key(writer->table, writer->description, true) != NIL)
 		return false;
 
 	filter = deparse_filters(&deparser, plan->fdw_recheck_quals, &all_written);
 	assignments = all_written ? write_assignments(writer, &deparser) : NULL;
-	if (!assignments)
+
+	/* Computing an operand may have written the table. */
+	if (!assignments || writer->scan_target.is_overtaken)
 		return false;
 
 	writer->shape.assignments = sql_with_literals(assignments, deparser.params);
@@ -179,7 +186,7 @@ start_changing_rows(void *arg)
 		return false;
 
 	transaction = channel_transaction(writer->channel);
-	remote_announce_write(transaction, writer->table->name);
+	remote_announce_write(transaction, writer->table->name, &writer->scan_target);
 	outcome = remote_execute(transaction, deparse_write(&writer->shape, NULL, 0));
 	check_no_value_changed(transaction, &outcome);
 	if (outcome.matched > outcome.affected)

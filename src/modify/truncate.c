@@ -21,7 +21,7 @@ truncate_for_good(Relation relation, const TidbTable *table)
 
 	remote_allow_ddl(table->session);
 	transaction = remote_begin_apart(table->session, false);
-	remote_announce_write(transaction, table->name);
+	remote_announce_write(transaction, table->name, NULL);
 	remote_execute(transaction, psprintf("TRUNCATE TABLE %s", table->name));
 	remote_end_apart(transaction);
 	progress_start(server)->truncated = MemoryContextStrdup(TopTransactionContext,
@@ -33,7 +33,7 @@ delete_all_rows(const TidbTable *table)
 {
 	RemoteTransaction *transaction = remote_transaction(table->session);
 
-	remote_announce_write(transaction, table->name);
+	remote_announce_write(transaction, table->name, NULL);
 	remote_execute(transaction, deparse_write(&(WriteShape) {table, CMD_DELETE}, NULL, 0));
 }
 

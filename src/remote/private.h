@@ -197,6 +197,7 @@ struct RemoteStream
 	RemoteSnapshot *snapshot;
 	Snapshot	local;
 	bool		locks_rows;
+	bool		expects_locks;	/* or a write in the place of its query */
 	bool		is_done_asking; /* its only query has begun */
 	List	   *tables;			/* names that its reader watches */
 	WriteCallback before_write;
@@ -335,6 +336,7 @@ extern void snapshots_release_all(void);
 /* transaction.c */
 extern RemoteTransaction *transaction_begin(RemoteSession *session, BeginKind kind, int level);
 extern RemoteTransaction *transaction_of_session(RemoteSession *session);
+extern RemoteTransaction *transaction_for_locks(RemoteSession *session, CommandId reader);
 extern void transaction_end(RemoteTransaction *transaction);
 extern void transaction_settle(RemoteTransaction *transaction);
 extern void transactions_settle_before(RemoteSession *session, CommandId command);

@@ -101,7 +101,7 @@ stream_route(RemoteStream *stream, bool only_query)
 	if (stream->transaction)
 		return (Route) {stream->transaction};
 	if (stream->locks_rows)
-		return (Route) {remote_transaction(session)};
+		return (Route) {transaction_for_locks(session, stream->local->curcid)};
 	if (stream->snapshot->is_past)
 		return snapshot_route(stream->snapshot, only_query);
 	check_not_committed_apart(session, stream->local->curcid);
@@ -133,6 +133,13 @@ remote_stream_import(RemoteStream *stream, uint64 tso)
 	stream->snapshot->tso = tso;
 }
 
+/* Say, ahead of its first query, whether it may come to read the transaction's latest rows. */
+void
+remote_stream_expect_locks(RemoteStream *stream, bool is_expected)
+{
+	stream->expects_locks = is_expected;
+}
+
 /* Its queries will take locks, so they belong in the session's transaction. */
 void
 remote_stream_lock_rows(RemoteStream *stream)
@@ -154,7 +161,7 @@ reads_in_transaction(const RemoteStream *stream)
 {
 	if (stream->snapshot->is_past)
 		return false;
-	return stream->locks_rows || must_see_writes(stream) ||
+	return stream->locks_rows || stream->expects_locks || must_see_writes(stream) ||
 		(IsolationUsesXactSnapshot() && !session_shares_snapshots(stream->snapshot->session));
 }
 
@@ -195,12 +202,24 @@ may_read(const RemoteStream *stream, const char *table)
 	return false;
 }
 
+/* Locks taken now go straight to the transaction, since its writer is in the middle of a batch. */
+static void
+warn_reader(RemoteStream *stream, RemoteTransaction *transaction, const void *writer)
+{
+	RemoteTransaction *chosen = stream->transaction;
+
+	if (stream->expects_locks)
+		stream->transaction = transaction;
+	stream->before_write(stream->reader, writer);
+	stream->transaction = chosen;
+}
+
 /*
  * Call before each write, with nothing in flight.  A snapshot taken now hides a
  * chunk, but nothing hides a transaction's writes from the queries that run in it.
  */
 void
-remote_announce_write(RemoteTransaction *transaction, const char *table)
+remote_announce_write(RemoteTransaction *transaction, const char *table, const void *writer)
 {
 	RemoteSession *session = transaction->session;
 	dlist_iter	iter;
@@ -214,7 +233,7 @@ remote_announce_write(RemoteTransaction *transaction, const char *table)
 		if (transaction != session->transaction)
 			(void) snapshot_route(stream->snapshot, false);
 		else if (may_read(stream, table) && reads_in_transaction(stream))
-			stream->before_write(stream->reader);
+			warn_reader(stream, transaction, writer);
 	}
 }
 

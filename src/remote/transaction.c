@@ -164,9 +164,9 @@ remote_needs_row_locks(RemoteSession *session)
 	return !IsolationUsesXactSnapshot() || !remote_dialect(session)->is_tidb;
 }
 
-/* The session's transaction, made ready for a write at the current nesting level */
+/* The session's transaction, made ready at the current nesting level, and with what the reader must see */
 RemoteTransaction *
-remote_transaction(RemoteSession *session)
+transaction_for_locks(RemoteSession *session, CommandId reader)
 {
 	int			level = GetCurrentTransactionNestLevel();
 	CommandId	command = GetCurrentCommandId(true);
@@ -175,11 +175,13 @@ remote_transaction(RemoteSession *session)
 
 	check_not_committed_apart(session, command);
 	transaction = transaction_of_session(session);
-	transactions_settle_before(session, command);
+	transactions_settle_before(session, reader);
 
 	if (level > (transaction->savepoints != NIL ? llast_int(transaction->savepoints) :
 				 transaction->level))
 	{
+		/* A rollback to it must not take the rows of an outer statement along. */
+		transactions_settle_before(session, command);
 		remote_execute(transaction,
 					   psprintf("SAVEPOINT s%d", list_length(transaction->savepoints) + 1));
 		old = MemoryContextSwitchTo(TopMemoryContext);
@@ -188,6 +190,13 @@ remote_transaction(RemoteSession *session)
 	}
 	transaction->first_write = Min(transaction->first_write, command);
 	return transaction;
+}
+
+/* The same, for a write */
+RemoteTransaction *
+remote_transaction(RemoteSession *session)
+{
+	return transaction_for_locks(session, GetCurrentCommandId(true));
 }
 
 void

@@ -11,10 +11,17 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "private.h"
+#include "tcop/pquery.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-static void read_before_write(void *scan);
+static void read_before_write(void *scan, const void *writer);
+
+static bool
+has_lock_clause(const TidbScan *scan)
+{
+	return strVal(list_nth(scan->plan->fdw_private, SCAN_PRIVATE_LOCK))[0] != '\0';
+}
 
 void
 tidbBeginForeignScan(ForeignScanState *node, int eflags)
@@ -51,6 +58,7 @@ tidbBeginForeignScan(ForeignScanState *node, int eflags)
 	scan->stream = remote_stream_open(scan->table->session, estate->es_snapshot);
 	remote_stream_report_to(scan->stream, scan->monitor);
 	remote_stream_watch(scan->stream, list_make1(scan->table->name), read_before_write, scan);
+	remote_stream_expect_locks(scan->stream, has_lock_clause(scan));
 }
 
 static void
@@ -83,7 +91,7 @@ raise_overtaken(const char *table_name)
 			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot read foreign table \"%s\" again as it was when the query began", table_name),
 			errdetail("The same transaction has changed the table since."),
-			errhint("Read the table in a MATERIALIZED WITH query, or into a temporary table."));
+			errhint("Read the table in a MATERIALIZED WITH query, or into a temporary table. To change or lock its rows, use a statement of its own."));
 }
 
 static bool
@@ -95,12 +103,13 @@ is_only_query(TidbScan *scan)
 static void
 prepare_query(TidbScan *scan)
 {
-	/* Ranges are read outside the transaction. */
-	if (scan->is_overtaken && !(scan->is_split && !scan->leader_only))
-		raise_overtaken(RelationGetRelationName(scan->node->ss.ss_currentRelation));
 	monitor_start(scan->monitor);
 	if (!scan->query)
 		write_scan_query(scan, NULL);
+
+	/* Computing an operand may have written the table too.  Ranges are read outside the transaction. */
+	if (scan->is_overtaken && !(scan->is_split && !scan->leader_only))
+		raise_overtaken(RelationGetRelationName(scan->node->ss.ss_currentRelation));
 	if (scan->query->lock)
 		remote_stream_lock_rows(scan->stream);
 }
@@ -164,27 +173,55 @@ start_range(TidbScan *scan, const char *range)
 		scan->keys_sent += keys_in_batch(scan->keys);
 }
 
-/* Locks are on the latest rows, and a writer knows its own by their keys. */
-static bool
-minds_later_writes(const TidbScan *scan)
+static void
+start_target(TidbScan *scan)
 {
-	if (scan->target)
-		return scan->target->changes_key;
-	return strVal(list_nth(scan->plan->fdw_private, SCAN_PRIVATE_LOCK))[0] == '\0';
+	ScanTarget *target = scan->target;
+
+	target->started = true;
+	target->is_replaced = target->start(target->arg);
+	remote_stream_expect_locks(scan->stream, target->lock_rows);
+}
+
+/*
+ * A scan that locks or changes rows passes over those that its transaction has deleted,
+ * as on a local table.  A writer knows its own rows by their keys.  NULL is TRUNCATE.
+ */
+static bool
+minds_write(const TidbScan *scan, const ScanTarget *writer)
+{
+	if (!scan->target && !has_lock_clause(scan))
+		return true;
+	if (!writer || writer->deletes)
+		return false;
+	return writer != scan->target || writer->changes_key;
+}
+
+/* Rows that are to be locked or changed would be out of date after the write of another statement. */
+static bool
+can_start_early(const TidbScan *scan, const ScanTarget *writer)
+{
+	if ((scan->target || has_lock_clause(scan)) && writer->estate != scan->node->ss.ps.state)
+		return false;
+	return !scan->started && !scan->shared &&
+		!needs_other_nodes((Node *) list_make2(scan->plan->fdw_recheck_quals, scan->plan->fdw_exprs), NULL);
 }
 
 /* This is the last chance to read the table as the statement must see it. */
 static void
-read_before_write(void *arg)
+read_before_write(void *arg, const void *writer)
 {
 	TidbScan   *scan = arg;
 
-	if (scan->is_overtaken || scan->node->ss.ps.state->es_finished || !minds_later_writes(scan))
+	if (scan->is_overtaken || scan->node->ss.ps.state->es_finished || !minds_write(scan, writer))
 		return;
 
-	if (!scan->started && !scan->target && !scan->shared &&
-		!needs_other_nodes((Node *) list_make2(scan->plan->fdw_recheck_quals, scan->plan->fdw_exprs), NULL))
+	if (scan->target)
+		scan->target->is_overtaken = true;
+	if (can_start_early(scan, writer))
 	{
+		if (scan->target && !scan->target->started)
+			start_target(scan);
 		if (scan->keys)
 			(void) keys_give_up(scan->keys);
 		scan->is_split = false;
@@ -223,10 +260,7 @@ start_next_range(TidbScan *scan)
 	scan->started = true;
 	range = claim_range(scan);
 	if (scan->target && !scan->target->started)
-	{
-		scan->target->started = true;
-		scan->target->is_replaced = scan->target->start(scan->target->arg);
-	}
+		start_target(scan);
 	if (scan->target && scan->target->is_replaced)
 		return false;
 	if (scan->keys)
@@ -295,14 +329,21 @@ next_row(TidbScan *scan)
 	}
 }
 
+static bool
+is_in_cursor(const TidbScan *scan)
+{
+	return ActivePortal && ActivePortal->name[0] != '\0' && ActivePortal->queryDesc &&
+		ActivePortal->queryDesc->estate == scan->node->ss.ps.state;
+}
+
 /*
- * Nothing hides a transaction's later writes from a batch that runs in it.  So
- * there all batches are read at once, before a cursor's caller can write.
+ * Nothing hides a transaction's later writes from a batch that runs in it.  So there all
+ * batches are read at once, before a cursor's caller can write.  Locks are not taken early otherwise.
  */
 static bool
 must_read_ahead(TidbScan *scan)
 {
-	return !scan->started && !scan->target && minds_later_writes(scan) &&
+	return !scan->started && !scan->target && (!has_lock_clause(scan) || is_in_cursor(scan)) &&
 		remote_statement_reads_writes(scan->table->session, scan->node->ss.ps.state->es_snapshot);
 }
 

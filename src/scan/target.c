@@ -53,6 +53,7 @@ ForeignScanState *
 attach_scan_target(PlanState *plan, Index varno, ScanTarget *target)
 {
 	ScanSearch	search = {varno};
+	TidbScan   *scan;
 
 	if (!find_scan(plan, &search))
 		return NULL;
@@ -60,7 +61,10 @@ attach_scan_target(PlanState *plan, Index varno, ScanTarget *target)
 	target->keys = palloc0(sizeof(RowKeys));
 	initStringInfo(&target->keys->recent);
 	initStringInfo(&target->keys->found);
-	((TidbScan *) search.found->fdw_state)->target = target;
+	scan = search.found->fdw_state;
+	scan->target = target;
+	if (scan->stream)
+		remote_stream_expect_locks(scan->stream, true);
 	return search.found;
 }
 

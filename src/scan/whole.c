@@ -141,7 +141,11 @@ ask_server(WholeQuery *whole)
 	{
 		RemoteColumn *changed = NULL;
 
-		if ((obstacle = write_query(whole)) != NULL)
+		/* Computing an operand may write a table. */
+		obstacle = write_query(whole);
+		if (whole->is_overtaken)
+			raise_overtaken(get_rel_name(whole->table->relid));
+		if (obstacle)
 			return obstacle;
 		whole->counters.ranges++;
 		monitor_start(whole->monitor);
@@ -282,7 +286,7 @@ exec_whole(CustomScanState *node)
 
 /* This is the last chance to read the tables as the statement must see them. */
 static void
-read_before_write(void *arg)
+read_before_write(void *arg, const void *writer)
 {
 	WholeQuery *whole = arg;
 

@@ -1,0 +1,110 @@
+"""A statement never changes or locks the rows that it has written itself."""
+
+import psycopg
+import pytest
+
+from harness.samples import LOCAL, PAIR, pairs
+
+NEW = "WITH n AS (INSERT INTO t VALUES (9, 10) RETURNING id, v)"
+BEFORE_DELETE = "CREATE TRIGGER adds BEFORE DELETE ON t EXECUTE FUNCTION add_by_trigger();"
+
+# These must work. {path} decides whether an UPDATE or DELETE can be pushed whole.
+EXACT = [
+    "WITH d AS (DELETE FROM t WHERE {path})"
+    " INSERT INTO t SELECT n, n FROM generate_series(10, 40000) n",
+    "WITH d AS (DELETE FROM t WHERE {path}) INSERT INTO t VALUES (9, 1) RETURNING *",
+    "WITH d AS (DELETE FROM t WHERE {path}) INSERT INTO t VALUES (9, 1) ON CONFLICT DO NOTHING",
+    "WITH d AS (DELETE FROM t WHERE {path}) INSERT INTO t SELECT id + 10, v FROM t",
+    "WITH d AS (DELETE FROM t WHERE {path}) INSERT INTO t SELECT * FROM other",
+    "WITH d AS (DELETE FROM t WHERE {path}) INSERT INTO t VALUES (9, query_locally())",
+    "WITH d AS (DELETE FROM t WHERE {path}) INSERT INTO t"
+    " SELECT n, count_other() FROM generate_series(10, 12) n",
+    "WITH u AS (UPDATE t SET v = 0 WHERE {path}) INSERT INTO t VALUES (9, 1) RETURNING *",
+    "WITH d AS (DELETE FROM t WHERE v = 0 AND {path}) UPDATE t SET v = 0 WHERE id = 1",
+    "WITH i AS (INSERT INTO t SELECT * FROM other) DELETE FROM t WHERE {path}",
+    "WITH u AS (UPDATE t SET v = v - 5 WHERE id = 1 AND {path})"
+    " UPDATE t SET v = v + 5 WHERE id = 2 RETURNING v",
+    NEW + " UPDATE t SET v = (SELECT id FROM n) WHERE v = 10 AND {path}",
+    "WITH d AS (DELETE FROM t WHERE id = 1 RETURNING id)"
+    " DELETE FROM t WHERE id = (SELECT id + 1 FROM d) AND {path}",
+    "WITH u AS (UPDATE t SET v = 0 WHERE id = 9 AND {path} RETURNING id)"
+    " INSERT INTO t SELECT 9, 1 WHERE NOT EXISTS (TABLE u)",
+    "WITH j AS (SELECT id FROM t ORDER BY id LIMIT 1 FOR UPDATE)"
+    " UPDATE t SET v = 0 FROM j WHERE t.id = j.id AND {path} RETURNING t.id",
+    "DO $$DECLARE r record; BEGIN FOR r IN SELECT id FROM t WHERE {path} FOR UPDATE LOOP"
+    " UPDATE t SET v = 0 WHERE id = r.id; INSERT INTO t VALUES (r.id + 10, 1); END LOOP; END$$",
+]
+
+# These find their rows only after a write.
+EXACT_OR_REFUSED = [
+    NEW + " UPDATE t SET v = 0 FROM n WHERE t.v = n.v AND {path}",
+    NEW + " DELETE FROM t WHERE id <= (SELECT id FROM n) AND {path}",
+    NEW + " DELETE FROM t USING n WHERE t.id <= n.id AND {path}",
+    NEW + " SELECT * FROM t WHERE id <= (SELECT id FROM n) AND {path} FOR UPDATE",
+    NEW + " SELECT * FROM t WHERE id <= (SELECT id FROM n) AND {path}",
+    NEW + " SELECT count(*) FROM t WHERE id <= (SELECT id FROM n) AND {path}",
+    NEW + " INSERT INTO t SELECT id + 20, v FROM t WHERE id <= (SELECT id FROM n) AND {path}",
+    "WITH i AS (INSERT INTO t SELECT id + 20, v FROM t WHERE {path})"
+    " INSERT INTO t VALUES (9, 1) RETURNING *",
+    "DELETE FROM t WHERE id <= (SELECT add_row()) AND {path}",
+    "UPDATE t SET v = (SELECT add_row()) WHERE {path}",
+    "SELECT * FROM t WHERE id <= (SELECT add_row()) AND {path}",
+    "SELECT count(*) FROM t WHERE id <= (SELECT add_row()) AND {path}",
+    BEFORE_DELETE + " DELETE FROM t WHERE {path}",
+    "DECLARE c CURSOR FOR SELECT * FROM t WHERE {path} FOR UPDATE;"
+    " INSERT INTO t VALUES (9, 1); FETCH ALL c",
+]
+
+
+@pytest.fixture
+def db(db):
+    db.create_table("t", PAIR, pairs(3))
+    db.create_table("other", PAIR, [(7, 7), (8, 8)])
+    db.sql("CREATE SCHEMA twin; CREATE TABLE twin.t (LIKE t, PRIMARY KEY (id));"
+           " INSERT INTO twin.t TABLE t")
+    for signature, body in {
+            "add_row() RETURNS int": "INSERT INTO t VALUES (9, 1); RETURN 9",
+            "add_by_trigger() RETURNS trigger": "INSERT INTO t VALUES (9, 1); RETURN NULL",
+            "query_locally() RETURNS int": "RETURN (SELECT count(*) FROM pg_am WHERE false)",
+            "count_other() RETURNS int": "RETURN (SELECT count(*) FROM other);"
+                                         " EXCEPTION WHEN division_by_zero THEN RETURN 0"}.items():
+        db.sql(f"CREATE FUNCTION {signature} LANGUAGE plpgsql AS $$BEGIN {body}; END$$")
+    return db
+
+
+def outcome(db, schema, begin, statement):
+    """What it answers and what it leaves."""
+    db.sql(f"{begin}; SET LOCAL search_path = {schema}, public")
+    try:
+        cursor = db.local.execute(statement)
+        while cursor.nextset():
+            pass
+        answer = cursor.statusmessage, cursor.description and sorted(cursor.fetchall())
+        return answer, sorted(db.sql("TABLE t"))
+    except psycopg.errors.FeatureNotSupported as error:
+        assert "as it was when the query began" in str(error)
+        return "refused"
+    finally:
+        db.sql("ROLLBACK")
+
+
+@pytest.mark.parametrize("statement", EXACT + EXACT_OR_REFUSED)
+def test_as_on_a_local_table(db, statement):
+    for level in ("READ COMMITTED", "REPEATABLE READ"):
+        for before in ("", "; UPDATE other SET v = v + 1"):
+            for path in ("TRUE", LOCAL):
+                begin, text = f"BEGIN ISOLATION LEVEL {level}{before}", statement.format(path=path)
+                allowed = [outcome(db, "twin", begin, text)]
+                if statement in EXACT_OR_REFUSED:
+                    allowed.append("refused")
+                assert outcome(db, "public", begin, text) in allowed, (begin, text)
+
+
+def test_a_cursor_that_locks_rows_by_a_join_can_change_them(db):
+    db.remote_sql("INSERT INTO t VALUES " + ", ".join(f"({n}, 0)" for n in range(4, 30000)))
+    db.sql("CREATE TABLE keys AS SELECT generate_series(4, 29999, 10) AS id; ANALYZE keys")
+    query = "SELECT t.id FROM keys JOIN t USING (id) FOR UPDATE OF t"
+    db.sql(f"BEGIN; DECLARE c CURSOR FOR {query}")
+    first = db.sql("FETCH 1 c")
+    db.sql(f"UPDATE t SET v = 1 WHERE id = {first[0][0]}")
+    assert sorted(first + db.sql("FETCH ALL c")) == db.sql("TABLE keys ORDER BY id")
