@@ -273,9 +273,10 @@ extern void remote_stream_expect_locks(RemoteStream *stream, bool is_expected);
 extern void remote_stream_lock_rows(RemoteStream *stream);
 extern void remote_stream_read_in(RemoteStream *stream, RemoteTransaction *transaction);
 extern bool remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot);
-extern void remote_stream_watch(RemoteStream *stream, List *tables, WriteCallback callback,
+extern bool remote_stream_watch(RemoteStream *stream, List *tables, WriteCallback callback,
 								void *reader);
 extern void remote_announce_write(RemoteTransaction *transaction, const char *table, const void *writer);
+extern void remote_note_write(RemoteTransaction *transaction, const char *table, CommandId command);
 extern RemoteStream *remote_stream_open_helper(RemoteStream *first);
 extern bool remote_stream_reserve(RemoteStream *stream, int streams);
 extern void remote_stream_close(RemoteStream *stream);

@@ -31,6 +31,15 @@ EXACT = [
     " INSERT INTO t SELECT 9, 1 WHERE NOT EXISTS (TABLE u)",
     "WITH j AS (SELECT id FROM t ORDER BY id LIMIT 1 FOR UPDATE)"
     " UPDATE t SET v = 0 FROM j WHERE t.id = j.id AND {path} RETURNING t.id",
+    "WITH d AS (DELETE FROM t WHERE {path}) INSERT INTO shouted VALUES (9, 1) RETURNING *",
+    "WITH d AS (DELETE FROM t WHERE id = (SELECT max(id) FROM t) AND {path})"
+    " INSERT INTO t VALUES (9, 1) RETURNING *",
+    "WITH u AS (UPDATE t SET v = 0 WHERE id = (SELECT 2) AND {path})"
+    " UPDATE t SET v = 1 WHERE id = 3",
+    "WITH k AS MATERIALIZED (SELECT 9 AS id),"
+    " d AS (DELETE FROM t WHERE id <= (TABLE k) AND {path})"
+    " INSERT INTO t SELECT id, 1 FROM k RETURNING *",
+    "INSERT INTO t SELECT n, stable_max() FROM generate_series(10, 12) n",
     "DO $$DECLARE r record; BEGIN FOR r IN SELECT id FROM t WHERE {path} FOR UPDATE LOOP"
     " UPDATE t SET v = 0 WHERE id = r.id; INSERT INTO t VALUES (r.id + 10, 1); END LOOP; END$$",
 ]
@@ -50,6 +59,8 @@ EXACT_OR_REFUSED = [
     "UPDATE t SET v = (SELECT add_row()) WHERE {path}",
     "SELECT * FROM t WHERE id <= (SELECT add_row()) AND {path}",
     "SELECT count(*) FROM t WHERE id <= (SELECT add_row()) AND {path}",
+    "INSERT INTO t SELECT n, stable_max() FROM generate_series(10, 12) n RETURNING *",
+    "DECLARE c CURSOR FOR SELECT stable_max(); INSERT INTO t TABLE other; FETCH ALL c",
     BEFORE_DELETE + " DELETE FROM t WHERE {path}",
     "DECLARE c CURSOR FOR SELECT * FROM t WHERE {path} FOR UPDATE;"
     " INSERT INTO t VALUES (9, 1); FETCH ALL c",
@@ -61,10 +72,13 @@ def db(db):
     db.create_table("t", PAIR, pairs(3))
     db.create_table("other", PAIR, [(7, 7), (8, 8)])
     db.sql("CREATE SCHEMA twin; CREATE TABLE twin.t (LIKE t, PRIMARY KEY (id));"
-           " INSERT INTO twin.t TABLE t")
+           " INSERT INTO twin.t TABLE t; CREATE VIEW twin.shouted AS TABLE twin.t")
+    db.sql(f"CREATE FOREIGN TABLE shouted (id int, v int) SERVER tidb OPTIONS"
+           f" (dbname '{db.remote_name}', table_name '{'T' if db.server.is_tidb else 't'}')")
     for signature, body in {
             "add_row() RETURNS int": "INSERT INTO t VALUES (9, 1); RETURN 9",
             "add_by_trigger() RETURNS trigger": "INSERT INTO t VALUES (9, 1); RETURN NULL",
+            "stable_max() RETURNS int STABLE": "RETURN (SELECT max(id) FROM t)",
             "query_locally() RETURNS int": "RETURN (SELECT count(*) FROM pg_am WHERE false)",
             "count_other() RETURNS int": "RETURN (SELECT count(*) FROM other);"
                                          " EXCEPTION WHEN division_by_zero THEN RETURN 0"}.items():
@@ -100,11 +114,31 @@ def test_as_on_a_local_table(db, statement):
                 assert outcome(db, "public", begin, text) in allowed, (begin, text)
 
 
-def test_a_cursor_that_locks_rows_by_a_join_can_change_them(db):
+@pytest.fixture
+def keys(db):
+    """A local table with more keys than one remote query takes."""
     db.remote_sql("INSERT INTO t VALUES " + ", ".join(f"({n}, 0)" for n in range(4, 30000)))
-    db.sql("CREATE TABLE keys AS SELECT generate_series(4, 29999, 10) AS id; ANALYZE keys")
-    query = "SELECT t.id FROM keys JOIN t USING (id) FOR UPDATE OF t"
-    db.sql(f"BEGIN; DECLARE c CURSOR FOR {query}")
-    first = db.sql("FETCH 1 c")
-    db.sql(f"UPDATE t SET v = 1 WHERE id = {first[0][0]}")
-    assert sorted(first + db.sql("FETCH ALL c")) == db.sql("TABLE keys ORDER BY id")
+    db.sql("INSERT INTO twin.t SELECT generate_series(4, 29999), 0")
+    db.sql("CREATE TABLE keys AS SELECT generate_series(4, 29999, 20) AS id; ANALYZE keys")
+    db.sql("SET work_mem = 64")
+    return db
+
+
+@pytest.mark.parametrize("statement", [
+    "WITH d AS (DELETE FROM t USING keys WHERE t.id = keys.id RETURNING t.*)"
+    " INSERT INTO t SELECT id, v + 1 FROM d",
+    "WITH u AS (UPDATE t SET v = 5 FROM keys WHERE t.id = keys.id RETURNING t.id)"
+    " INSERT INTO t SELECT id + 100000, 1 FROM u",
+    "WITH u AS (UPDATE t SET v = 5 FROM keys WHERE t.id = keys.id)"
+    " INSERT INTO t VALUES (100000, 1) RETURNING id",
+    "DECLARE c CURSOR FOR SELECT t.id FROM keys JOIN t USING (id) ORDER BY 1 FOR UPDATE OF t;"
+    " FETCH 1 c; UPDATE t SET v = 1 WHERE id = 1; FETCH ALL c"])
+def test_a_join_by_keys(keys, statement):
+    assert "Key Join" in keys.explain(statement.split(";")[0])
+    assert outcome(keys, "public", "BEGIN", statement) == outcome(keys, "twin", "BEGIN", statement)
+
+
+def test_a_join_that_starts_early_locks_only_its_rows(keys):
+    keys.sql("BEGIN; WITH u AS (UPDATE t SET v = 5 FROM keys WHERE t.id = keys.id AND keys.id < 99)"
+             " INSERT INTO t VALUES (100000, 1) RETURNING id")
+    assert keys.remote_sql("SELECT id FROM t WHERE id = 15001 FOR UPDATE NOWAIT")

@@ -50,11 +50,18 @@ may_load(RemoteTransaction *transaction, Writer *writer)
 }
 
 void
+announce_write(RemoteTransaction *transaction, const Writer *writer)
+{
+	remote_note_write(transaction, writer->table->name, writer->channel->command);
+	remote_announce_write(transaction, writer->table->name, &writer->scan_target);
+}
+
+void
 batch_send(RemoteTransaction *transaction, Batch *batch)
 {
 	const WriteShape *shape = &batch->writer->shape;
 
-	remote_announce_write(transaction, shape->table->name, &batch->writer->scan_target);
+	announce_write(transaction, batch->writer);
 	if (batch->is_statement)
 	{
 		run_insert_select(transaction, batch->writer, batch_rows(batch), &batch->outcome);

@@ -155,6 +155,7 @@ insert_at_once(Writer *writer, RemoteTransaction *transaction, uint64 *rows)
 	remote_execute(transaction, "SAVEPOINT before_select");
 	if (run_insert_select(transaction, writer, writer->statement.head, &outcome))
 	{
+		remote_note_write(transaction, writer->table->name, writer->channel->command);
 		*rows = inserted_rows(writer, &outcome);
 		return NULL;
 	}

@@ -163,6 +163,7 @@ extern void channel_flush(Channel *channel);
 extern uint64 channel_commit_statement(Writer *writer, const char *sql);
 
 /* batch.c */
+extern void announce_write(RemoteTransaction *transaction, const Writer *writer);
 extern void batch_send(RemoteTransaction *transaction, Batch *batch);
 extern bool batch_finish(RemoteTransaction *transaction, Batch *batch, RemoteOutcome *outcome);
 pg_noreturn extern void batch_raise(RemoteSession *session, const Batch *batch,

@@ -186,7 +186,7 @@ start_changing_rows(void *arg)
 		return false;
 
 	transaction = channel_transaction(writer->channel);
-	remote_announce_write(transaction, writer->table->name, &writer->scan_target);
+	announce_write(transaction, writer);
 	outcome = remote_execute(transaction, deparse_write(&writer->shape, NULL, 0));
 	check_no_value_changed(transaction, &outcome);
 	if (outcome.matched > outcome.affected)

@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "private.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -33,6 +34,7 @@ delete_all_rows(const TidbTable *table)
 {
 	RemoteTransaction *transaction = remote_transaction(table->session);
 
+	remote_note_write(transaction, table->name, GetCurrentCommandId(true));
 	remote_announce_write(transaction, table->name, NULL);
 	remote_execute(transaction, deparse_write(&(WriteShape) {table, CMD_DELETE}, NULL, 0));
 }

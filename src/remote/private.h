@@ -172,6 +172,7 @@ struct RemoteTransaction
 	bool		is_committed;	/* and PostgreSQL's has yet to be */
 	int			rollback_to;	/* savepoint that the next use returns to */
 	List	   *writers;
+	List	   *written;		/* see remote_note_write() */
 };
 
 typedef enum BeginKind

@@ -12,6 +12,12 @@
 #include "private.h"
 #include "utils/memutils.h"
 
+typedef struct WrittenTable
+{
+	CommandId	command;		/* the last that wrote it */
+	char		name[FLEXIBLE_ARRAY_MEMBER];
+} WrittenTable;
+
 static dlist_head open_streams = DLIST_STATIC_INIT(open_streams);
 
 static RemoteStream *
@@ -182,24 +188,65 @@ remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot)
 	return false;
 }
 
-void
-remote_stream_watch(RemoteStream *stream, List *tables, WriteCallback callback, void *reader)
-{
-	stream->tables = tables;
-	stream->before_write = callback;
-	stream->reader = reader;
-}
-
-/* A query, which is in parentheses, may read any table. */
+/* A query, which is in parentheses, may read any table.  TiDB ignores the case of names. */
 static bool
 may_read(const RemoteStream *stream, const char *table)
 {
 	ListCell   *cell;
 
 	foreach(cell, stream->tables)
-		if (((char *) lfirst(cell))[0] == '(' || strcmp(lfirst(cell), table) == 0)
+		if (((char *) lfirst(cell))[0] == '(' || pg_strcasecmp(lfirst(cell), table) == 0)
 			return true;
 	return false;
+}
+
+/*
+ * Have the reader told of writes to the tables.  Return false if there has already been one that
+ * it must not see, as for a STABLE function that a writing statement calls.
+ */
+bool
+remote_stream_watch(RemoteStream *stream, List *tables, WriteCallback callback, void *reader)
+{
+	RemoteTransaction *transaction = stream->snapshot->session->transaction;
+	ListCell   *cell;
+
+	stream->tables = tables;
+	stream->before_write = callback;
+	stream->reader = reader;
+
+	foreach(cell, transaction && reads_in_transaction(stream) ? transaction->written : NIL)
+	{
+		WrittenTable *table = lfirst(cell);
+
+		if (table->command >= stream->local->curcid && may_read(stream, table->name))
+			return false;
+	}
+	return true;
+}
+
+/* Record a write of that command's, for the streams that are yet to open. */
+void
+remote_note_write(RemoteTransaction *transaction, const char *table, CommandId command)
+{
+	WrittenTable *written;
+	MemoryContext old;
+	ListCell   *cell;
+
+	foreach(cell, transaction->written)
+	{
+		written = lfirst(cell);
+		if (strcmp(written->name, table) == 0)
+		{
+			written->command = Max(written->command, command);
+			return;
+		}
+	}
+	old = MemoryContextSwitchTo(TopMemoryContext);
+	written = palloc(offsetof(WrittenTable, name) + strlen(table) + 1);
+	written->command = command;
+	memcpy(written->name, table, strlen(table) + 1);
+	transaction->written = lappend(transaction->written, written);
+	MemoryContextSwitchTo(old);
 }
 
 /* Locks taken now go straight to the transaction, since its writer is in the middle of a batch. */

@@ -112,6 +112,7 @@ transaction_end(RemoteTransaction *transaction)
 	dlist_delete(&transaction->node);
 	list_free(transaction->savepoints);
 	list_free_deep(transaction->writers);
+	list_free_deep(transaction->written);
 	pfree(transaction);
 }
 

@@ -22,13 +22,13 @@ typedef struct KeyRowsState
 	TupleTableSlot *stored;
 } KeyRowsState;
 
-typedef struct KeyJoinState
+struct KeyJoinState
 {
 	CustomScanState node;
 	KeyRowsState *rows;
 	TidbScan   *scan;
 	bool		has_read;		/* the local side, with the present parameters? */
-} KeyJoinState;
+};
 
 /* Make the row the node's scan tuple, whose expressions expect a virtual one. */
 static TupleTableSlot *
@@ -116,11 +116,13 @@ find_leaves(KeyJoinState *state, PlanState *plan)
 static void
 begin_key_join(CustomScanState *node, EState *estate, int eflags)
 {
+	KeyJoinState *state = (KeyJoinState *) node;
 	Plan	   *plan = node->ss.ps.plan;
 
 	outerPlanState(node) = ExecInitNode(outerPlan(plan), estate, eflags & ~EXEC_FLAG_REWIND);
 	innerPlanState(node) = ExecInitNode(innerPlan(plan), estate, eflags);
-	find_leaves((KeyJoinState *) node, innerPlanState(node));
+	find_leaves(state, innerPlanState(node));
+	state->scan->join = state;
 }
 
 static void
@@ -142,6 +144,20 @@ read_local_side(KeyJoinState *state)
 	}
 	keys_finish(state->scan->keys);
 	state->has_read = true;
+}
+
+/* Give the scan its keys ahead of the join's turn, if the plan allows that. */
+bool
+gather_keys_early(KeyJoinState *state)
+{
+	MemoryContext old;
+
+	if (state->has_read || !can_run_early(&state->node.ss.ps))
+		return state->has_read;
+	old = MemoryContextSwitchTo(state->node.ss.ps.state->es_query_cxt);
+	read_local_side(state);
+	MemoryContextSwitchTo(old);
+	return true;
 }
 
 static TupleTableSlot *

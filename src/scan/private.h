@@ -29,6 +29,7 @@ typedef struct Operands
 
 typedef struct SharedScan SharedScan;
 typedef struct JoinKeys JoinKeys;
+typedef struct KeyJoinState KeyJoinState;
 typedef struct Streams Streams;
 
 typedef struct TidbScan
@@ -57,10 +58,12 @@ typedef struct TidbScan
 
 	/* If a join gives it keys */
 	JoinKeys   *keys;
+	KeyJoinState *join;
 	ExprState  *key_filter;		/* see keys_give_up() */
 	uint64		keys_sent;
 	Tuplestorestate *ahead;		/* see read_ahead() */
 	TupleTableSlot *ahead_slot;
+	TupleTableSlot *ctid_slot;	/* for a target: its ctid comes before each row */
 	bool		has_read_ahead;
 
 	/* If this pass reads ranges */
@@ -106,6 +109,12 @@ extern void streams_begin(TidbScan *scan, int count);
 extern bool streams_next(TidbScan *scan, RemoteRow *row);
 extern void streams_stop(TidbScan *scan);
 extern void streams_end(TidbScan *scan);
+
+/* early.c */
+extern bool can_run_early(PlanState *plan);
+
+/* key_join.c */
+extern bool gather_keys_early(KeyJoinState *state);
 
 /* keys.c */
 extern JoinKeys *keys_create(ForeignScan *plan, EState *estate);

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -16,11 +17,21 @@
 #include "utils/rel.h"
 
 static void read_before_write(void *scan, const void *writer);
+static void read_ahead(TidbScan *scan);
 
 static bool
 has_lock_clause(const TidbScan *scan)
 {
 	return strVal(list_nth(scan->plan->fdw_private, SCAN_PRIVATE_LOCK))[0] != '\0';
+}
+
+static TupleDesc
+ctid_descriptor(void)
+{
+	TupleDesc	desc = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(desc, 1, "ctid", TIDOID, -1, 0);
+	return desc;
 }
 
 void
@@ -44,6 +55,7 @@ tidbBeginForeignScan(ForeignScanState *node, int eflags)
 		scan->ahead = tuplestore_begin_heap(false, false, work_mem);
 		scan->ahead_slot = ExecInitExtraTupleSlot(estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
 												  &TTSOpsMinimalTuple);
+		scan->ctid_slot = ExecInitExtraTupleSlot(estate, ctid_descriptor(), &TTSOpsMinimalTuple);
 	}
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
@@ -57,7 +69,7 @@ tidbBeginForeignScan(ForeignScanState *node, int eflags)
 	scan->monitor = monitor_create("scan", DIRECTION_READ, scan->table->relid, plan->scan.plan.plan_rows);
 	scan->stream = remote_stream_open(scan->table->session, estate->es_snapshot);
 	remote_stream_report_to(scan->stream, scan->monitor);
-	remote_stream_watch(scan->stream, list_make1(scan->table->name), read_before_write, scan);
+	scan->is_overtaken = !remote_stream_watch(scan->stream, list_make1(scan->table->name), read_before_write, scan);
 	remote_stream_expect_locks(scan->stream, has_lock_clause(scan));
 }
 
@@ -199,34 +211,46 @@ minds_write(const TidbScan *scan, const ScanTarget *writer)
 
 /* Rows that are to be locked or changed would be out of date after the write of another statement. */
 static bool
-can_start_early(const TidbScan *scan, const ScanTarget *writer)
+can_start_early(const TidbScan *scan, bool is_same_statement)
 {
-	if ((scan->target || has_lock_clause(scan)) && writer->estate != scan->node->ss.ps.state)
+	if (scan->started || scan->shared || (!is_same_statement && (scan->target || has_lock_clause(scan))))
 		return false;
-	return !scan->started && !scan->shared &&
-		!needs_other_nodes((Node *) list_make2(scan->plan->fdw_recheck_quals, scan->plan->fdw_exprs), NULL);
+	return !needs_other_nodes((Node *) list_make2(scan->plan->fdw_recheck_quals, scan->plan->fdw_exprs), NULL) ||
+		(is_same_statement && can_run_early(&scan->node->ss.ps));
+}
+
+static void
+start_as_one_query(TidbScan *scan)
+{
+	if (scan->target && !scan->target->started)
+		start_target(scan);
+	if (scan->keys)
+		(void) keys_give_up(scan->keys);
+	scan->is_split = false;
+	start_range(scan, claim_range(scan));
+	scan->started = scan->reading = true;
 }
 
 /* This is the last chance to read the table as the statement must see it. */
 static void
-read_before_write(void *arg, const void *writer)
+read_before_write(void *arg, const void *by)
 {
 	TidbScan   *scan = arg;
+	const ScanTarget *writer = by;
+	EState	   *estate = scan->node->ss.ps.state;
+	bool		is_same_statement = writer && writer->estate == estate;
 
-	if (scan->is_overtaken || scan->node->ss.ps.state->es_finished || !minds_write(scan, writer))
+	if (scan->is_overtaken || estate->es_finished || !minds_write(scan, writer))
 		return;
 
 	if (scan->target)
 		scan->target->is_overtaken = true;
-	if (can_start_early(scan, writer))
+	if (can_start_early(scan, is_same_statement))
 	{
-		if (scan->target && !scan->target->started)
-			start_target(scan);
-		if (scan->keys)
-			(void) keys_give_up(scan->keys);
-		scan->is_split = false;
-		start_range(scan, claim_range(scan));
-		scan->started = scan->reading = true;
+		if (scan->join && is_same_statement && gather_keys_early(scan->join))
+			read_ahead(scan);
+		else
+			start_as_one_query(scan);
 	}
 	scan->is_overtaken = true;
 }
@@ -337,44 +361,60 @@ is_in_cursor(const TidbScan *scan)
 }
 
 /*
- * Nothing hides a transaction's later writes from a batch that runs in it.  So there all
- * batches are read at once, before a cursor's caller can write.  Locks are not taken early otherwise.
+ * Nothing hides a transaction's later writes from a batch that runs in it.  So there all batches
+ * are read at once, before a trigger or a cursor's caller can write.  Only a plain FOR UPDATE is
+ * not, since it may be meant to lock just the first rows.
  */
 static bool
 must_read_ahead(TidbScan *scan)
 {
-	return !scan->started && !scan->target && (!has_lock_clause(scan) || is_in_cursor(scan)) &&
+	return !scan->started && (!has_lock_clause(scan) || is_in_cursor(scan)) &&
 		remote_statement_reads_writes(scan->table->session, scan->node->ss.ps.state->es_snapshot);
 }
 
 static void
 read_ahead(TidbScan *scan)
 {
+	ExprContext *econtext = scan->node->ss.ps.ps_ExprContext;
+	MemoryContext old = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
+	Datum		ctid = PointerGetDatum(&scan->slot->tts_tid);
+	bool		isnull = false;
+
 	while (!TTS_EMPTY(next_row(scan)))
 	{
+		if (scan->target)
+			tuplestore_putvalues(scan->ahead, scan->ctid_slot->tts_tupleDescriptor, &ctid, &isnull);
 		tuplestore_puttupleslot(scan->ahead, scan->slot);
-		ResetExprContext(scan->node->ss.ps.ps_ExprContext);
+		ResetExprContext(econtext);
 		CHECK_FOR_INTERRUPTS();
 	}
+	MemoryContextSwitchTo(old);
 	scan->has_read_ahead = true;
+}
+
+static TupleTableSlot *
+next_row_read_ahead(TidbScan *scan)
+{
+	/* The slot frees a row that came from disk, so that must outlast this call. */
+	MemoryContext old = MemoryContextSwitchTo(scan->node->ss.ps.state->es_query_cxt);
+	bool		has_ctid = scan->target && tuplestore_gettupleslot(scan->ahead, true, false, scan->ctid_slot);
+	bool		isnull;
+
+	tuplestore_gettupleslot(scan->ahead, true, false, scan->ahead_slot);
+	if (has_ctid)
+		scan->ahead_slot->tts_tid = *(ItemPointer) DatumGetPointer(slot_getattr(scan->ctid_slot, 1, &isnull));
+	MemoryContextSwitchTo(old);
+	return scan->ahead_slot;
 }
 
 TupleTableSlot *
 tidbIterateForeignScan(ForeignScanState *node)
 {
 	TidbScan   *scan = node->fdw_state;
-	MemoryContext old;
 
 	if (unlikely(scan->keys != NULL) && must_read_ahead(scan))
 		read_ahead(scan);
-	if (likely(!scan->has_read_ahead))
-		return next_row(scan);
-
-	/* The slot frees a row that came from disk, so that must outlast this call. */
-	old = MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
-	tuplestore_gettupleslot(scan->ahead, true, false, scan->ahead_slot);
-	MemoryContextSwitchTo(old);
-	return scan->ahead_slot;
+	return likely(!scan->has_read_ahead) ? next_row(scan) : next_row_read_ahead(scan);
 }
 
 void
@@ -396,6 +436,7 @@ tidbReScanForeignScan(ForeignScanState *node)
 		keys_rewind(scan->keys);
 		scan->key_filter = NULL;
 		ExecClearTuple(scan->ahead_slot);
+		ExecClearTuple(scan->ctid_slot);
 		tuplestore_clear(scan->ahead);
 		scan->has_read_ahead = false;
 	}

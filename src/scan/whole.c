@@ -372,7 +372,7 @@ begin_whole(CustomScanState *node, EState *estate, int eflags)
 	whole->monitor = monitor_create("query", DIRECTION_READ, whole->table->relid, plan->scan.plan.plan_rows);
 	whole->stream = remote_stream_open(whole->table->session, estate->es_snapshot);
 	remote_stream_report_to(whole->stream, whole->monitor);
-	remote_stream_watch(whole->stream, names, read_before_write, whole);
+	whole->is_overtaken = !remote_stream_watch(whole->stream, names, read_before_write, whole);
 }
 
 static void
