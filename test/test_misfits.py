@@ -111,6 +111,36 @@ def test_json_numbers_that_would_change(db, size, number):
     assert db.copy("t", rows) == size
 
 
+def nested(depth, inner=""):
+    return "[" * depth + inner + "]" * depth
+
+
+@pytest.mark.tidb_only
+@pytest.mark.parametrize("declared, local, fitting, refused", [
+    ("VECTOR(2)", "float8[]", ["{1e-45,-3.4028235e38}"],
+     ["{1,2,3}", "{}", "{1,NaN}", "{1,-Infinity}", "{1,NULL}", "{1,1e39}", "{1,1e-50}"]),
+    ("VECTOR", "real[]", ["{}", "{" + "1," * 16382 + "1}"],
+     ["{{1},{2}}", "[2:2]={1}", "{" + "1," * 16383 + "1}"]),
+    ("VECTOR", "text", [" [ 1 , 2E1 ] "],
+     ["[1]x", "[1,]", "[1 2]", "[0x1]", "[1", "{1x", "", "null"]),
+    ("JSON", "text",
+     [nested(101, " "), nested(100, "1"), '{"%s": 1}' % ("\\u0041" * 65535),
+      '["%s"]' % ("k" * 70000)],
+     [nested(102), nested(101, "1"), '[{"%s" : 1}]' % ("\\n" * 65536)]),
+], ids=["fixed vector", "free vector", "vector from text", "json"])
+def test_vectors_and_documents(db, path, declared, local, fitting, refused):
+    db.remote_sql(f"CREATE TABLE t (id INT PRIMARY KEY, held {declared})")
+    db.sql(f"CREATE FOREIGN TABLE t (id int, held {local}) SERVER tidb")
+    assert db.copy("t", list(enumerate(fitting))) == len(fitting)
+    before = db.stored()
+    for value in refused:
+        for write in (f"INSERT INTO t VALUES (9, '{value}')",
+                      f"UPDATE t SET held = '{value}' WHERE {path}"):
+            with fails(("22", "54"), 'column "held"'):
+                db.sql(write)
+    assert db.stored() == before
+
+
 @pytest.mark.tidb_only
 def test_a_row_over_the_size_limit(db, size):
     db.create_table("t", "id INT PRIMARY KEY, title TEXT, body LONGTEXT")

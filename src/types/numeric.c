@@ -1,16 +1,17 @@
 /*-------------------------------------------------------------------------
  *
  * numeric.c
- *	  Decimal text straight to a numeric.
+ *	  Decimal text to a numeric.
  *
- * numeric_in() would take most of a scan's time.  The layout written here is
- * numeric's short one, which is fixed because it is also the one on disk.
+ * numeric_in() would take most of a scan's time, so build_numeric() writes
+ * numeric's short layout, which is fixed because it is also the one on disk.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "private.h"
+#include "utils/fmgrprotos.h"
 
 #define GROUP_DIGITS 4			/* numeric counts in base 10000 */
 
@@ -92,4 +93,38 @@ build_numeric(char *out, const uint8 *text, Size length, int max_whole_digits,
 		*header |= (negative ? SHORT_NEGATIVE : 0) | (weight & SHORT_WEIGHT_MASK);
 	SET_VARSIZE(out, (char *) (groups + ngroups) - out);
 	return bad ? 0 : VARSIZE(out);
+}
+
+Datum
+parse_numeric(const char *text)
+{
+	return DirectFunctionCall3(numeric_in, CStringGetDatum(text), InvalidOid, Int32GetDatum(-1));
+}
+
+/* Is it a plain decimal number, perhaps with an exponent that numeric can take? */
+bool
+is_decimal_text(const char *text)
+{
+	size_t		whole;
+	size_t		fraction = 0;
+
+	text += *text == '-' || *text == '+';
+	whole = strspn(text, DIGITS);
+	text += whole;
+	if (*text == '.')
+	{
+		fraction = strspn(text + 1, DIGITS);
+		text += 1 + fraction;
+	}
+	if (*text == 'e' || *text == 'E')
+	{
+		size_t		exponent;
+
+		text += 1 + (text[1] == '-' || text[1] == '+');
+		exponent = strspn(text, DIGITS);
+		if (exponent == 0 || exponent > 3)
+			return false;
+		text += exponent;
+	}
+	return whole + fraction > 0 && *text == '\0';
 }

@@ -12,6 +12,8 @@
 #include "fmgr.h"
 #include "types.h"
 
+#define DIGITS "0123456789"
+
 /* The bytes of one value, without their length */
 typedef struct WireValue
 {
@@ -74,6 +76,17 @@ struct RowDecoder
 	Size		scratch_size;
 };
 
+/* Why a remote column cannot hold a value; the cause is NULL if it can */
+typedef struct Misfit
+{
+	int			sqlerrcode;
+	const char *cause;
+} Misfit;
+
+/* composite.c */
+extern Misfit json_misfit(const char *json);
+extern Misfit vector_misfit(const char *text, int dimensions);
+
 /* convert.c */
 extern char *shown_value(const char *data, Size length);
 extern Datum convert_value(RowDecoder *decoder, ColumnDecoder *column,
@@ -91,6 +104,8 @@ extern void append_wire_field(StringInfo out, const RemoteField *field, WireValu
 /* numeric.c */
 extern Size build_numeric(char *out, const uint8 *text, Size length,
 						  int max_whole_digits, int scale);
+extern Datum parse_numeric(const char *text);
+extern bool is_decimal_text(const char *text);
 
 /* utf8.c */
 extern int64 count_utf8_characters(char *text, Size length);

@@ -24,8 +24,6 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#define DIGITS "0123456789"
-
 #define MIN_YEAR 1901
 #define MAX_YEAR 2155
 
@@ -124,40 +122,6 @@ check_input(ColumnEncoder *encoder, PGFunction input, const char *text)
 	error_context_stack = &context;
 	DirectFunctionCall3(input, CStringGetDatum(remote_to_local(text)), InvalidOid, Int32GetDatum(-1));
 	error_context_stack = context.previous;
-}
-
-static Datum
-parse_numeric(const char *text)
-{
-	return DirectFunctionCall3(numeric_in, CStringGetDatum(text), InvalidOid, Int32GetDatum(-1));
-}
-
-/* Is it a plain decimal number, perhaps with an exponent that numeric can take? */
-static bool
-is_decimal_text(const char *text)
-{
-	size_t		whole;
-	size_t		fraction = 0;
-
-	text += *text == '-' || *text == '+';
-	whole = strspn(text, DIGITS);
-	text += whole;
-	if (*text == '.')
-	{
-		fraction = strspn(text + 1, DIGITS);
-		text += 1 + fraction;
-	}
-	if (*text == 'e' || *text == 'E')
-	{
-		size_t		exponent;
-
-		text += 1 + (text[1] == '-' || text[1] == '+');
-		exponent = strspn(text, DIGITS);
-		if (exponent == 0 || exponent > 3)
-			return false;
-		text += exponent;
-	}
-	return whole + fraction > 0 && *text == '\0';
 }
 
 /* The value as decimal text, with all of a float's digits */
@@ -411,52 +375,6 @@ append_temporal(StringInfo out, ColumnEncoder *encoder, Datum value)
 	append_text_field(out, text, encoder->field.type == REMOTE_DATE ? clock - text : strlen(text));
 }
 
-/* TiDB keeps a number as a 64-bit integer, or else as a double. */
-static bool
-json_number_survives(const char *text)
-{
-	char	   *end;
-	double		real;
-
-	errno = 0;
-	if (text[0] == '-')
-		(void) strtoi64(text, &end, 10);
-	else
-		(void) strtou64(text, &end, 10);
-	if (errno == 0 && *end == '\0')
-		return true;
-	if (!is_decimal_text(text))
-		return false;
-
-	real = strtod(text, NULL);
-	return isfinite(real) &&
-		DatumGetBool(DirectFunctionCall2(numeric_eq, parse_numeric(text),
-										 parse_numeric(double_to_shortest_decimal(real))));
-}
-
-static void
-check_json_numbers(ColumnEncoder *encoder, Datum value, const char *json)
-{
-	bool		in_string = false;
-
-	for (; *json; json++)
-	{
-		if (in_string && *json == '\\' && json[1])
-			json++;
-		else if (*json == '"')
-			in_string = !in_string;
-		else if (!in_string && strchr("-" DIGITS, *json))
-		{
-			size_t		length = strspn(json, DIGITS "-+.eE");
-
-			if (!json_number_survives(pnstrdup(json, length)))
-				refuse(encoder, value, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
-					   "A number in it has more digits than the server would keep.");
-			json += length - 1;
-		}
-	}
-}
-
 /* Is the text one of the quoted labels in a declaration such as enum('a','it''s')? */
 static bool
 has_label(const char *declaration, const char *text, int length)
@@ -549,6 +467,7 @@ append_string(StringInfo out, ColumnEncoder *encoder, Datum value)
 {
 	RemoteParam string = string_of(encoder, value);
 	RemoteType	remote = encoder->field.type;
+	Misfit		misfit = {0};
 
 	if (remote == REMOTE_BINARY)
 	{
@@ -566,12 +485,17 @@ append_string(StringInfo out, ColumnEncoder *encoder, Datum value)
 
 	if (remote == REMOTE_JSON && encoder->type != JSONOID && encoder->type != JSONBOID)
 		check_input(encoder, json_in, pnstrdup(string.data, string.length));
+	if (remote == REMOTE_VECTOR && string.length >= 2 && string.data[0] == '{' && string.data[string.length - 1] == '}')
+		string.data = psprintf("[%.*s]", string.length - 2, string.data + 1);
+
 	if (remote == REMOTE_JSON)
-		check_json_numbers(encoder, value, pnstrdup(string.data, string.length));
+		misfit = json_misfit(pnstrdup(string.data, string.length));
+	else if (remote == REMOTE_VECTOR)
+		misfit = vector_misfit(pnstrdup(string.data, string.length), encoder->field.size);
 	else if (remote == REMOTE_ENUM || remote == REMOTE_SET)
 		check_labels(encoder, value, pnstrdup(string.data, string.length));
-	else if (remote == REMOTE_VECTOR && string.length >= 2 && string.data[0] == '{')
-		string.data = psprintf("[%.*s]", string.length - 2, string.data + 1);
+	if (misfit.cause)
+		refuse(encoder, value, misfit.sqlerrcode, misfit.cause);
 	append_text_field(out, string.data, string.length);
 }
 
