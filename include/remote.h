@@ -338,6 +338,9 @@ extern char *remote_quote_text(const char *data, int length);
 extern char *remote_quote_bytes(const char *data, int length);
 extern char *join_sql(List *pieces, const char *separator);
 
+/* names.c */
+extern bool remote_same_name(const char *left, const char *right);
+
 /* cleanup.c */
 extern void remote_init(void);
 

@@ -142,3 +142,15 @@ def test_a_join_that_starts_early_locks_only_its_rows(keys):
     keys.sql("BEGIN; WITH u AS (UPDATE t SET v = 5 FROM keys WHERE t.id = keys.id AND keys.id < 99)"
              " INSERT INTO t VALUES (100000, 1) RETURNING id")
     assert keys.remote_sql("SELECT id FROM t WHERE id = 15001 FOR UPDATE NOWAIT")
+
+
+@pytest.mark.tidb_only
+@pytest.mark.parametrize("name, other_case", [("été", "ÉTÉ"), ("заказы", "Заказы"), ("i", "İ")])
+def test_names_that_differ_in_case_beyond_ascii(db, name, other_case):
+    db.remote_sql(f"CREATE TABLE `{name}` (id INT PRIMARY KEY, `{name}s` INT)")
+    for local, remote in (("a", name), ("b", other_case)):
+        db.sql(f"CREATE FOREIGN TABLE {local} (id int, v int OPTIONS (column_name '{remote}s'))"
+               f" SERVER tidb OPTIONS (table_name '{remote}')")
+    db.sql("INSERT INTO b VALUES (1, 1)")
+    db.sql("WITH d AS (DELETE FROM a) INSERT INTO b VALUES (2, 2) RETURNING id")
+    assert db.sql("TABLE a") == [(2, 2)]

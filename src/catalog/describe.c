@@ -91,14 +91,13 @@ cache_entry(const TidbTable *table)
 	return entry;
 }
 
-/* Remote column names ignore case. */
 RemoteColumn *
 find_remote_column(const TableDescription *description, const char *name)
 {
 	ListCell   *cell;
 
 	foreach(cell, description->columns)
-		if (pg_strcasecmp(((RemoteColumn *) lfirst(cell))->name, name) == 0)
+		if (remote_same_name(((RemoteColumn *) lfirst(cell))->name, name))
 			return lfirst(cell);
 	return NULL;
 }

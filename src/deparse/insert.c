@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "common/string.h"
 #include "private.h"
 
 /* Where a range's condition goes.  UTF-8 never holds this byte. */
@@ -62,13 +61,12 @@ walk_driver(Deparser *deparser, Select *select)
 						  sql_with_literals(join_sql(conditions, " AND "), deparser->params));
 }
 
-/* A view could hide the target.  Names ignore case, by rules of the server's own. */
+/* A view could hide the target. */
 static bool
 may_be_same_table(const Source *source, const TidbTable *table, const TableDescription *description)
 {
 	return source->description->row_key == NIL || description->row_key == NIL ||
-		pg_strcasecmp(source->table->name, table->name) == 0 ||
-		(!pg_is_ascii(table->name) && source->description->signature == description->signature);
+		remote_same_name(source->table->name, table->name);
 }
 
 static const char *

@@ -188,14 +188,14 @@ remote_statement_reads_writes(RemoteSession *session, Snapshot local_snapshot)
 	return false;
 }
 
-/* A query, which is in parentheses, may read any table.  TiDB ignores the case of names. */
+/* A query, which is in parentheses, may read any table. */
 static bool
 may_read(const RemoteStream *stream, const char *table)
 {
 	ListCell   *cell;
 
 	foreach(cell, stream->tables)
-		if (((char *) lfirst(cell))[0] == '(' || pg_strcasecmp(lfirst(cell), table) == 0)
+		if (((char *) lfirst(cell))[0] == '(' || remote_same_name(lfirst(cell), table))
 			return true;
 	return false;
 }
