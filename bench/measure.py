@@ -1,6 +1,7 @@
 """Clocks, and what Linux knows about a backend."""
 
 import os
+import random
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -25,6 +26,16 @@ def interleaved(runs: int, contenders: Sequence[Callable[[], T]],
 def medians(runs: int, contenders: Sequence[Callable[[], float]],
             warm_up: bool = True) -> list[float]:
     return [median(samples) for samples in interleaved(runs, contenders, warm_up)]
+
+
+def shuffled_medians(runs: int, contenders: Sequence[Callable[[], float]]) -> list[float]:
+    """For work that leaves the server busy, so that none always follows the same other."""
+    rng = random.Random(1)
+    samples: list[list[float]] = [[] for _ in contenders]
+    for _ in range(1 + runs):
+        for index in rng.sample(range(len(contenders)), len(contenders)):
+            samples[index].append(contenders[index]())
+    return [median(each[1:]) for each in samples]
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -10,7 +10,7 @@ from harness.process import scratch_folder
 from harness.remote import Rows, query
 
 from .loading import load_file, text_lines
-from .measure import medians, seconds
+from .measure import medians, seconds, shuffled_medians
 from .report import Result, comparison, rate, rate_comparison, verdict
 from .tables import LINEITEM, NARROW, Table
 from .workbench import Side, Workbench
@@ -111,7 +111,7 @@ def bulk_load(bench: Workbench) -> Iterator[Result]:
         contenders: list[Callable[[], float]] = [
             partial(target.load, file), partial(sample, theirs, insert.format("few"), part),
             *(partial(sample, side, ways[way], whole) for way, side in cases)]
-        bare, slow, *times = medians(bench.options.runs, contenders)
+        bare, slow, *times = shuffled_medians(bench.options.runs, contenders)
 
     yield Result("lineitem: bare LOAD DATA", ratio=f"{many / bare / (few / slow):.2f}x",
                  note=f"{rate(many / bare)} for {many:,} rows; mysql_fdw gets {few:,}")
