@@ -25,7 +25,7 @@ DATA = $(patsubst $(top)/%,%,$(wildcard $(top)/sql/tidb_fdw--*.sql))
 OBJS = $(patsubst $(top)/%.c,%.o,$(wildcard $(top)/src/*.c $(top)/src/*/*.c))
 
 # Only SQL-callable functions are exported, as PostgreSQL 16 and later arrange.
-PG_CFLAGS = -fvisibility=hidden
+PG_CFLAGS = -std=gnu23 -fvisibility=hidden
 PG_CPPFLAGS = -I$(top)/include \
 	$(patsubst -I%,-isystem %,$(shell $(MARIADB_CONFIG) --include)) \
 	'-DPGDLLEXPORT=__attribute__((visibility("default")))'
@@ -42,6 +42,9 @@ $(error $(PG_CONFIG) leads to no server headers: install postgresql-server-dev-V
 endif
 ifeq ($(shell command -v $(MARIADB_CONFIG)),)
 $(error $(MARIADB_CONFIG) is missing: install libmariadb-dev, or set MARIADB_CONFIG)
+endif
+ifeq ($(shell $(CC) -dumpversion | awk -F. '$$1 >= 16'),)
+$(error $(CC) is missing or too old: install GCC 16 or later, or set CC)
 endif
 
 $(OBJS): $(wildcard $(top)/include/*.h $(top)/src/*/*.h) | object_dirs

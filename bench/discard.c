@@ -15,7 +15,7 @@
 /* Binary rows begin with 0, so this byte can only begin the closing packet. */
 #define END_OF_ROWS 0xFE
 
-static void
+[[noreturn]] static void
 fail(const char *what, const char *why)
 {
 	fprintf(stderr, "%s: %s\n", what, why);

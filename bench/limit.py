@@ -23,7 +23,7 @@ def discarding_client(bench: Workbench, table: Table) -> Iterator[Callable[[], f
 
     with scratch_folder() as folder:
         program = folder / "discard"
-        capture([*bench.servers.installation.compiler.split(), "-O2", "-o", program,
+        capture([*bench.servers.installation.compiler.split(), "-std=gnu23", "-O2", "-o", program,
                  Path(__file__).with_name("discard.c"),
                  *capture(["mariadb_config", "--cflags", "--libs"]).split()])
         yield discard

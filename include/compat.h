@@ -17,6 +17,7 @@
 #include "catalog/pg_type.h"
 #include "commands/explain.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/pathnode.h"
 #include "utils/pg_locale.h"
 
@@ -30,8 +31,15 @@ extern PGDLLEXPORT void _PG_init(void);
 #include "commands/explain_state.h"
 #endif
 
-#if PG_VERSION_NUM < 180000
-#define pg_noreturn __attribute__((noreturn))
+/* These declare their callback with empty parentheses, which in C23 mean no arguments. */
+#if PG_VERSION_NUM < 160000
+#define as_walker(function) ((bool (*) (void)) (pg_funcptr_t) (function))
+#define as_mutator(function) ((Node *(*) (void)) (pg_funcptr_t) (function))
+#define expression_tree_walker(node, walker, arg) expression_tree_walker(node, as_walker(walker), arg)
+#define expression_tree_mutator(node, mutator, arg) expression_tree_mutator(node, as_mutator(mutator), arg)
+#define query_tree_walker(query, walker, arg, flags) query_tree_walker(query, as_walker(walker), arg, flags)
+#define query_tree_mutator(query, mutator, arg, flags) query_tree_mutator(query, as_mutator(mutator), arg, flags)
+#define planstate_tree_walker(plan, walker, arg) planstate_tree_walker(plan, as_walker(walker), arg)
 #endif
 
 /* The role whose user mapping a scan uses, or InvalidOid for the current one */

@@ -258,8 +258,8 @@ extern void remote_drop_interrupt(void);
 extern bool remote_warning_is_about_plan(unsigned int code, const char *message);
 extern bool remote_error_is_inevitable(const RemoteError *error);
 extern RemoteFailure remote_failure(const RemoteError *error);
-pg_noreturn extern void remote_raise(const RemoteSession *session, const RemoteError *error,
-									 const char *hint);
+[[noreturn]] extern void remote_raise(const RemoteSession *session, const RemoteError *error,
+									  const char *hint);
 extern void append_error_detail(const char *detail);
 
 /* stream.c */
@@ -289,7 +289,7 @@ extern bool remote_stream_await(RemoteStream *stream);
 extern bool remote_stream_store(RemoteStream *stream);
 extern const char *remote_stream_failure(RemoteStream *stream);
 extern bool remote_stream_was_refused(RemoteStream *stream);
-pg_noreturn extern void remote_stream_raise(RemoteStream *stream);
+[[noreturn]] extern void remote_stream_raise(RemoteStream *stream);
 extern const RemoteField *remote_stream_fields(RemoteStream *stream);
 extern int	remote_stream_width(RemoteStream *stream);
 extern bool remote_stream_next(RemoteStream *stream, RemoteRow *row);

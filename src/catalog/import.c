@@ -169,7 +169,7 @@ choose_tables(const Import *import, List *rows, HTAB *by_name)
 static char *
 condition_on_names(List *tables)
 {
-	const int	most_names = 1000;
+	constexpr int most_names = 1000;
 	List	   *literals = NIL;
 	ListCell   *cell;
 

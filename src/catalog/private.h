@@ -15,6 +15,7 @@
 /* The places where an option can be given */
 typedef enum OptionLevel
 {
+	ON_WRAPPER = 0,				/* which takes none */
 	ON_SERVER = 1 << 0,
 	ON_MAPPING = 1 << 1,
 	ON_TABLE = 1 << 2,

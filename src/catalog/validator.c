@@ -297,7 +297,7 @@ check_options(List *options, OptionLevel level)
 void
 validate_options(List *options, Oid catalog)
 {
-	OptionLevel level = 0;
+	OptionLevel level = ON_WRAPPER;
 
 	for (size_t i = 0; i < lengthof(option_levels); i++)
 		if (option_levels[i].catalog == catalog)

@@ -49,7 +49,7 @@ find_driver(Deparser *deparser, Node *node, Node *quals, Driver *driver)
 static KeyWalk *
 walk_driver(Deparser *deparser, Select *select)
 {
-	Driver		driver = {0};
+	Driver		driver = {};
 	List	   *conditions = list_make1("TRUE");
 
 	if (!select->query->setOperations)
@@ -111,7 +111,7 @@ deparse_insert_select(const QueryRequest *request, const WriteShape *shape, cons
 					  List *columns, RemoteTransaction *transaction, bool in_ranges)
 {
 	Deparser	deparser = statement_deparser(request);
-	WrittenInsert written = {0};
+	WrittenInsert written = {};
 	const char *marked;
 	const char *sql;
 	char	   *mark;

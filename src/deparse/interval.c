@@ -147,7 +147,7 @@ write_day_sum(Deparser *deparser, const Call *call)
 Term *
 write_elapsed_seconds(Deparser *deparser, Expr *interval)
 {
-	const int	digits = 12;
+	constexpr int digits = 12;
 	OpExpr	   *difference = (OpExpr *) interval;
 	Term	   *times[2];
 

@@ -114,7 +114,7 @@ start_path(Deparser *deparser, JsonPath *path, const Call *call)
 Term *
 write_json_value(Deparser *deparser, const Call *call)
 {
-	JsonPath	path = {0};
+	JsonPath	path = {};
 
 	if (!start_path(deparser, &path, call))
 		return NULL;
@@ -131,7 +131,7 @@ write_json_value(Deparser *deparser, const Call *call)
 Term *
 write_json_text(Deparser *deparser, const Call *call)
 {
-	JsonPath	path = {0};
+	JsonPath	path = {};
 	const char *text;
 
 	if (!start_path(deparser, &path, call))

@@ -65,7 +65,7 @@ sql_with_literals(const char *sql, List *params)
 RemoteQuery
 sql_with_placeholders(const char *sql, List *params)
 {
-	RemoteQuery query = {0};
+	RemoteQuery query = {};
 	bool		few = list_length(params) <= MAX_PLACEHOLDERS;
 
 	query.sql = replace_marks(sql, params, few ? &query.params : NULL);

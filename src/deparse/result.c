@@ -57,7 +57,7 @@ fetch(Finisher *finisher, const Term *term, const char *sql, Oid type, int32 typ
 static Expr *
 fetch_column(Finisher *finisher, const Source *source, const Var *var)
 {
-	Term		origin = {.relid = source->table->relid,.attnum = var->varattno};
+	Term		origin = {.kind = KIND_OPAQUE,.relid = source->table->relid,.attnum = var->varattno};
 	int32		typmod = var->vartypmod;
 	Oid			type = source->is_nullable ? getBaseTypeAndTypmod(var->vartype, &typmod) : var->vartype;
 
@@ -152,7 +152,7 @@ deparse_query(const QueryRequest *request, List *wanted)
 	Statement  *statement = deparser.statement;
 	Finisher	finisher = {&deparser, open_select(&deparser, request->query)};
 	Select	   *select = finisher.select;
-	WrittenQuery written = {0};
+	WrittenQuery written = {};
 	QueryRequest *with_cuts;
 	char	   *sql;
 	ListCell   *cell;

@@ -91,7 +91,7 @@ bool
 field_is_as_described(const RemoteField *actual, const RemoteField *described)
 {
 	/* A decimal's size on the wire counts its sign and point. */
-	const int	sign_and_point = 2;
+	constexpr int sign_and_point = 2;
 
 	switch (described->type)
 	{

@@ -85,7 +85,7 @@ read_periods(Periods *periods, pg_tz *zone, bool in_local_time)
 const char *
 zone_offset_sql(Deparser *deparser, const Term *time, pg_tz *zone)
 {
-	Periods		periods = {0};
+	Periods		periods = {};
 	List	   *offsets = NIL;
 	long		fixed;
 	ListCell   *cell;

@@ -145,7 +145,7 @@ static const char *
 insert_at_once(Writer *writer, RemoteTransaction *transaction, uint64 *rows)
 {
 	EState	   *estate = writer->state->ps.state;
-	RemoteOutcome outcome = {0};
+	RemoteOutcome outcome = {};
 
 	/* The scans in this plan's subqueries need not save their rows: they run only if it is undone. */
 	estate->es_finished = true;

@@ -166,9 +166,9 @@ extern uint64 channel_commit_statement(Writer *writer, const char *sql);
 extern void announce_write(RemoteTransaction *transaction, const Writer *writer);
 extern void batch_send(RemoteTransaction *transaction, Batch *batch);
 extern bool batch_finish(RemoteTransaction *transaction, Batch *batch, RemoteOutcome *outcome);
-pg_noreturn extern void batch_raise(RemoteSession *session, const Batch *batch,
-									const RemoteError *error);
-pg_noreturn extern void raise_ambiguous_key(const Writer *writer);
+[[noreturn]] extern void batch_raise(RemoteSession *session, const Batch *batch,
+									 const RemoteError *error);
+[[noreturn]] extern void raise_ambiguous_key(const Writer *writer);
 extern void claim_unchanged_rows(RemoteTransaction *transaction, const Writer *writer,
 								 const char *rows, int nrows);
 extern void check_no_value_changed(RemoteTransaction *transaction, const RemoteOutcome *outcome);
@@ -179,7 +179,7 @@ extern void progress_watch_errors(void);
 extern CommitResult progress_await_commit(Progress *progress);
 
 /* rows.c */
-pg_noreturn extern void raise_generated_column(const Writer *writer, AttrNumber attnum);
+[[noreturn]] extern void raise_generated_column(const Writer *writer, AttrNumber attnum);
 
 /* strategy.c */
 extern bool start_changing_rows(void *writer);

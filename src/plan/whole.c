@@ -91,7 +91,7 @@ cheapest_local_path(RelOptInfo *rel)
 void
 limit_remote_cost(RemoteRel *remote, RelOptInfo *rel)
 {
-	const double share = 0.3;
+	constexpr double share = 0.3;
 	Path	   *local = cheapest_local_path(rel);
 
 	if (local)

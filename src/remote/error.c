@@ -202,7 +202,7 @@ error_is_final(const RemoteError *error)
 bool
 remote_warning_is_about_plan(unsigned int code, const char *message)
 {
-	const unsigned int internal_error = 1815;
+	constexpr unsigned int internal_error = 1815;
 
 	return code == internal_error ||
 		(code == ER_UNKNOWN_ERROR && (strstr(message, "plan") || strstr(message, "push") || strstr(message, "MPP") ||
@@ -225,7 +225,7 @@ remote_failure(const RemoteError *error)
 	return mapping ? mapping->failure : FAILURE_OTHER;
 }
 
-pg_noreturn static void
+[[noreturn]] static void
 raise_login_error(const RemoteSession *session, const RemoteHost *host,
 				  const RemoteError *error)
 {

@@ -103,7 +103,7 @@ warn_of_doubt(void *arg)
 }
 
 /* For a statement that has been sent, and has failed or been interrupted */
-pg_noreturn static void
+[[noreturn]] static void
 raise_failure(RemoteConn *conn, bool holds_locks)
 {
 	ErrorContextCallback context = {error_context_stack, warn_of_doubt};

@@ -31,7 +31,7 @@ code_opening_length(const char *text)
 	return text[length] == '!' ? length + 1 + strspn(text + length + 1, "0123456789") : 0;
 }
 
-pg_noreturn static void
+[[noreturn]] static void
 raise_unterminated(const char *what)
 {
 	ereport(ERROR,

@@ -116,9 +116,9 @@ set_tls_options(MYSQL *mysql, const RemoteOptions *options, SslMode mode)
 static void
 set_keepalives(pgsocket sock)
 {
-	const int	idle_seconds = 30;
-	const int	interval_seconds = 10;
-	const int	probes = 3;
+	constexpr int idle_seconds = 30;
+	constexpr int interval_seconds = 10;
+	constexpr int probes = 3;
 
 	setsockopt(sock, IPPROTO_TCP, TCP_KEEPIDLE, &idle_seconds, sizeof(int));
 	setsockopt(sock, IPPROTO_TCP, TCP_KEEPINTVL, &interval_seconds, sizeof(int));

@@ -174,7 +174,7 @@ remote_session(UserMapping *mapping, RemoteOptionsReader read_options)
 RemoteConn *
 pool_connect(RemoteSession *session)
 {
-	Retry		retry = {0};
+	Retry		retry = {};
 	RemoteError error;
 	RemoteConn *conn;
 
@@ -291,7 +291,7 @@ pool_reserve(RemoteSnapshot *snapshot, bool at_snapshot, int streams)
 bool
 remote_connect_worker(RemoteSession *session, bool (*is_needed) (void *arg), void *arg)
 {
-	Retry		retry = {0};
+	Retry		retry = {};
 	RemoteError error;
 
 	while (!survey_conns(session, NULL).best && !session_connect(session, true, &error))
@@ -372,7 +372,7 @@ RemoteConn *
 pool_persist(RemoteSession *session, Route route, ConnAction action, void *arg,
 			 RemoteError *error)
 {
-	Retry		retry = {0};
+	Retry		retry = {};
 	RemoteConn *conn;
 
 	while (!(conn = pool_try(session, route, action, arg, error)) && !route.transaction &&

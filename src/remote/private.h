@@ -310,8 +310,8 @@ extern bool wait_was_cut_short(void);
 
 /* past.c */
 extern uint64 past_timestamp(void);
-pg_noreturn extern void raise_not_in_the_past(const char *action);
-pg_noreturn extern void raise_past_refused(const RemoteSession *session, const RemoteError *error);
+[[noreturn]] extern void raise_not_in_the_past(const char *action);
+[[noreturn]] extern void raise_past_refused(const RemoteSession *session, const RemoteError *error);
 extern void past_init(void);
 
 /* database.c */
@@ -346,7 +346,7 @@ extern void transactions_end_level(int level, bool is_commit);
 extern void transactions_commit(void);
 extern void transactions_warn_of_commits(void);
 extern void transactions_refuse_prepare(void);
-pg_noreturn extern void raise_transaction_lost(const RemoteSession *session);
+[[noreturn]] extern void raise_transaction_lost(const RemoteSession *session);
 
 /* apart.c */
 extern void check_not_committed_apart(const RemoteSession *session, CommandId command);

@@ -230,7 +230,7 @@ query_on(RemoteSession *session, Route route, ConnAction run, const char *sql, b
 Route
 route_at(RemoteSnapshot *snapshot)
 {
-	return snapshot ? snapshot_route(snapshot, false) : (Route) {0};
+	return snapshot ? snapshot_route(snapshot, false) : (Route) {};
 }
 
 /* Run a query at the snapshot, or in the present if there is none. */

@@ -20,7 +20,7 @@
 
 #define PACKET_HEADER_BYTES 4
 
-StaticAssertDecl(DIRECT_READ_BYTES <= PVIO_READ_AHEAD_CACHE_MIN_SIZE, "libmariadb reads ahead in another way");
+static_assert(DIRECT_READ_BYTES <= PVIO_READ_AHEAD_CACHE_MIN_SIZE, "libmariadb reads ahead in another way");
 
 static inline size_t
 bytes_read_ahead(const RemoteConn *conn)

@@ -55,7 +55,7 @@ run_query(RemoteStream *stream, ConnAction action)
 	if (stream->conn)
 	{
 		stream->conn->stream = stream;
-		stream->error = (RemoteError) {0};
+		stream->error = (RemoteError) {};
 	}
 	raise_deferred_interrupt();
 }
@@ -165,7 +165,7 @@ tally_row(const RemoteStream *stream, RowTally *tally, const RemoteRow *row)
 static void
 pass_over_delivered(RemoteStream *stream)
 {
-	RowTally	passed = {0};
+	RowTally	passed = {};
 	RemoteRow	row;
 	int			nfields;
 	RemoteField *fields = conn_describe_result(stream->conn, &nfields);
@@ -212,7 +212,7 @@ static bool
 resume(RemoteStream *stream)
 {
 	if (stream->delivered.count > stream->failed_after)
-		stream->retry = (Retry) {0};
+		stream->retry = (Retry) {};
 	stream->failed_after = stream->delivered.count;
 
 	while (may_repeat(stream) &&
@@ -397,7 +397,7 @@ remote_stream_stop(RemoteStream *stream)
 	MemoryContextReset(stream->query_context);
 	stream->error.code = 0;
 	stream->fields = NULL;
-	stream->delivered = (RowTally) {0};
-	stream->retry = (Retry) {0};
+	stream->delivered = (RowTally) {};
+	stream->retry = (Retry) {};
 	stream->failed_after = 0;
 }

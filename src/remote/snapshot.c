@@ -279,7 +279,7 @@ try_to_take_timestamp(RemoteSnapshot *snapshot)
 	RemoteError error;
 
 	if (remote_dialect(session)->is_tidb &&
-		!pool_persist(session, (Route) {0}, take_timestamp, snapshot, &error) &&
+		!pool_persist(session, (Route) {}, take_timestamp, snapshot, &error) &&
 		error_is_disconnect(&error))
 		remote_raise(session, &error, NULL);
 	raise_deferred_interrupt();
@@ -350,7 +350,7 @@ accept_past(RemoteSnapshot *snapshot)
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("server \"%s\" cannot read the past", session->options.server_name),
 				errdetail("tidb_fdw.as_of is set, and only TiDB supports it."));
-	snapshot->is_accepted = pool_persist(session, (Route) {0}, go_back, snapshot, &error) != NULL;
+	snapshot->is_accepted = pool_persist(session, (Route) {}, go_back, snapshot, &error) != NULL;
 	raise_deferred_interrupt();
 	if (!snapshot->is_accepted)
 		raise_past_refused(session, &error);
@@ -368,7 +368,7 @@ snapshot_route(RemoteSnapshot *snapshot, bool only_query)
 	if (snapshot->is_past && !snapshot->is_accepted)
 		accept_past(snapshot);
 	if (!snapshot->is_past && !session->options.use_snapshots)
-		return (Route) {0};
+		return (Route) {};
 
 	if (snapshot->tso == 0 && !snapshot->transaction)
 	{
@@ -379,7 +379,7 @@ snapshot_route(RemoteSnapshot *snapshot, bool only_query)
 						   session->options.server_name),
 					errhint("Mark functions that read foreign tables PARALLEL RESTRICTED."));
 		if (only_query && snapshot->nstreams == 1 && snapshot->local && !snapshot->keeper)
-			return (Route) {0};
+			return (Route) {};
 		take_snapshot(snapshot);
 	}
 	return (Route) {snapshot->transaction, snapshot->transaction ? NULL : snapshot};

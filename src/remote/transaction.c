@@ -65,7 +65,7 @@ begin_with(RemoteSession *session, ConnAction begin, void *arg, int level)
 {
 	RemoteError error;
 	RemoteTransaction *transaction;
-	RemoteConn *conn = pool_persist(session, (Route) {0}, begin, arg, &error);
+	RemoteConn *conn = pool_persist(session, (Route) {}, begin, arg, &error);
 
 	if (!conn)
 		remote_raise(session, &error, NULL);

@@ -36,7 +36,7 @@ move_counters(ScanCounters *to, ScanCounters *from)
 	to->rows += from->rows;
 	to->bytes += from->bytes;
 	to->retries += from->retries;
-	*from = (ScanCounters) {0};
+	*from = (ScanCounters) {};
 }
 
 static Size

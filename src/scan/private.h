@@ -142,7 +142,7 @@ extern void explain_obstacle(Node *obstacle, ExplainState *es);
 
 /* scan.c */
 extern void send_scan_query(TidbScan *scan);
-pg_noreturn extern void raise_overtaken(const char *table_name);
+[[noreturn]] extern void raise_overtaken(const char *table_name);
 
 /* once.c */
 extern bool scan_runs_once(PlanState *node);

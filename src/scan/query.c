@@ -206,7 +206,7 @@ split_scan(TidbScan *scan, RemoteSnapshot *snapshot, int processes)
 	if (!scan->splits_context)
 		scan->splits_context = AllocSetContextCreate(scan->node->ss.ps.state->es_query_cxt, "tidb_fdw ranges",
 													 ALLOCSET_DEFAULT_SIZES);
-	scan->splits = (TableSplits) {0};
+	scan->splits = (TableSplits) {};
 	MemoryContextReset(scan->splits_context);
 	old = MemoryContextSwitchTo(scan->splits_context);
 	scan->splits = split_table(scan->table, description, snapshot, key_condition(scan, description),

@@ -387,7 +387,7 @@ rescan_whole(CustomScanState *node)
 		ExecReScan(local);
 	ExecScanReScan(&node->ss);
 	whole->started = whole->runs_locally = false;
-	whole->written = (WrittenQuery) {0};
+	whole->written = (WrittenQuery) {};
 	MemoryContextReset(whole->context);
 }
 

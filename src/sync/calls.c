@@ -53,7 +53,7 @@ static Job *
 read_arguments(FunctionCallInfo fcinfo)
 {
 	Job		   *job = palloc(sizeof(Job));
-	Interval	no_lag = {0};
+	Interval	no_lag = {};
 
 	for (int i = 0; i < PG_NARGS(); i++)
 		if (PG_ARGISNULL(i) && i != ARG_KEY && i != ARG_WATERMARK)

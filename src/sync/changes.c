@@ -102,7 +102,7 @@ find_new_rows(Run *run, const char *condition)
 	PG_END_TRY();
 }
 
-pg_noreturn static void
+[[noreturn]] static void
 raise_doubled_key(const Pair *pair, Change *change)
 {
 	Keys		key = keys_of(pair, list_make1(change), ~0);

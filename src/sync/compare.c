@@ -188,8 +188,8 @@ static void
 add_ordered_ranges(Comparison *comparison, const Range *range, int position, List *cells)
 {
 	const Column *column = list_nth(comparison->pair->key, position);
-	Cell		run = {0};
-	Cell		gap = {0};
+	Cell		run = {};
+	Cell		gap = {};
 	ListCell   *item;
 
 	foreach(item, cells)
@@ -217,7 +217,7 @@ add_ordered_ranges(Comparison *comparison, const Range *range, int position, Lis
 			add_rows(run.rows, gap.rows);
 			add_rows(run.rows, cell->rows);
 		}
-		gap = (Cell) {0};
+		gap = (Cell) {};
 	}
 	if (run.first)
 		add_range(comparison, narrowed(range, column, &run));
@@ -228,7 +228,7 @@ add_hashed_ranges(Comparison *comparison, const Range *range, List *cells)
 {
 	const Pair *pair = comparison->pair;
 	int64		total = 0;
-	int64		rows[NSIDES] = {0};
+	int64		rows[NSIDES] = {};
 	List	   *hashes = NIL;
 	ListCell   *item;
 

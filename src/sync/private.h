@@ -198,7 +198,7 @@ extern ErrorData *try_in_step(void (*action) (Run *run, void *arg), Run *run, vo
 /* compare.c */
 extern List *differing_ranges(const Pair *pair, int range_rows, bool read_only);
 extern int64 count_rows(const Pair *pair, const Range *range, Side side, bool read_only);
-pg_noreturn extern void raise_null_key(const Pair *pair, Side side);
+[[noreturn]] extern void raise_null_key(const Pair *pair, Side side);
 
 /* changes.c */
 extern void find_changes(Changes *changes, const Range *range, bool read_only);
@@ -242,5 +242,6 @@ extern void run_job(Job *job, bool can_commit);
 
 /* worker.c */
 extern void start_worker(const Job *job);
+extern PGDLLEXPORT void tidb_fdw_sync_main(Datum arg);
 
 #endif							/* TIDB_FDW_SYNC_PRIVATE_H */

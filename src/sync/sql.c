@@ -180,7 +180,7 @@ key_json_sql(const Pair *pair, const char *alias)
 Keys
 keys_of(const Pair *pair, List *changes, int differences)
 {
-	Keys		keys = {0};
+	Keys		keys = {};
 	ListCell   *column;
 	ListCell   *cell;
 

@@ -20,7 +20,7 @@ uint64
 run_sql(const char *sql, const Keys *keys, bool read_only)
 {
 	MemoryContext context = CurrentMemoryContext;
-	Keys		none = {0};
+	Keys		none = {};
 	Keys	   *args = keys ? unconstify(Keys *, keys) : &none;
 	int			status;
 

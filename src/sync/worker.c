@@ -36,8 +36,6 @@ typedef struct Assignment
 	LOCKTAG		lock;
 } Assignment;
 
-PGDLLEXPORT void tidb_fdw_sync_main(Datum arg);
-
 /* An owner who cannot log in is reached as the caller has reached it, with SET ROLE. */
 static Oid
 login_role(void)

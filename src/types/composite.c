@@ -86,7 +86,7 @@ json_misfit(const char *json)
 			json += length - 1;
 		}
 	}
-	return (Misfit) {0};
+	return (Misfit) {};
 }
 
 /* Step over the character and the blanks around it, if it is next. */
@@ -128,5 +128,5 @@ vector_misfit(const char *text, int dimensions)
 		return malformed;
 	if (dimensions > 0 ? count != dimensions : count > MAX_DIMENSIONS)
 		return (Misfit) {ERRCODE_DATA_EXCEPTION, psprintf("It has %d dimensions.", count)};
-	return (Misfit) {0};
+	return (Misfit) {};
 }

@@ -56,7 +56,7 @@ shown_value(const char *data, Size length)
 	return shown.data;
 }
 
-pg_noreturn static void
+[[noreturn]] static void
 raise_misfit(const RowDecoder *decoder, const ColumnDecoder *column,
 			 const StringInfoData *text, int sqlerrcode, const char *cause,
 			 const char *hint)

@@ -235,7 +235,7 @@ days_since_epoch(const WireTime *time, int *days)
 {
 	static const int16 days_before[MONTHS_PER_YEAR] =
 	{306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275};
-	const int	days_from_march_of_year_0 = 730425;
+	constexpr int days_from_march_of_year_0 = 730425;
 	unsigned int year;
 
 	if (time->year == 0 || time->month == 0 || time->month > MONTHS_PER_YEAR ||
@@ -398,7 +398,7 @@ decode_rest_as_fields(RowDecoder *decoder, const RemoteRow *row, int count, Stri
 	{
 		const RemoteField *field = &decoder->fields[i];
 		bool		isnull = is_null_in(row->data, i);
-		WireValue	value = {0};
+		WireValue	value = {};
 
 		if (!isnull)
 			value = take_value(&position, row->end, wire_width(field));

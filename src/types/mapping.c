@@ -196,7 +196,7 @@ char *
 imported_type_name(const RemoteField *field)
 {
 	/* The most dimensions that pgvector allows; TiDB allows a few more */
-	const int	max_vector_size = 16000;
+	constexpr int max_vector_size = 16000;
 	char	   *vector;
 
 	switch (field->type)

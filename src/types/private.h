@@ -110,7 +110,7 @@ extern bool is_decimal_text(const char *text);
 /* utf8.c */
 extern int64 count_utf8_characters(char *text, Size length);
 
-pg_noreturn extern void raise_malformed_row(void);
+[[noreturn]] extern void raise_malformed_row(void);
 
 static inline bool
 is_integer_type(Oid type)
@@ -190,7 +190,7 @@ wire_clock(const uint8 *data, Size length)
 static inline WireTime
 wire_datetime(WireValue value)
 {
-	WireTime	time = {0};
+	WireTime	time = {};
 
 	if (value.length > 0)
 	{
@@ -207,7 +207,7 @@ wire_datetime(WireValue value)
 static inline WireTime
 wire_duration(WireValue value)
 {
-	WireTime	time = {0};
+	WireTime	time = {};
 
 	if (value.length > 0)
 	{

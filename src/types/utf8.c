@@ -48,7 +48,7 @@ count_utf8_characters(char *text, Size length)
 {
 	const Size	block_size = PG_INT8_MAX * sizeof(Bytes);
 	int64		characters = length;
-	Bytes		faults = {0};
+	Bytes		faults = {};
 
 	memset(text - LOOK_BEHIND, ' ', LOOK_BEHIND);
 	memset(text + length, ' ', 2 * sizeof(Bytes));
@@ -57,7 +57,7 @@ count_utf8_characters(char *text, Size length)
 	for (Size block = 0; block <= length; block += block_size)
 	{
 		Size		last = Min(length, block + block_size - 1);
-		Bytes		continuations = {0};
+		Bytes		continuations = {};
 
 		for (const char *at = text + block; at <= text + last; at += sizeof(Bytes))
 		{

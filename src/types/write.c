@@ -62,7 +62,7 @@ encoder_init(ColumnEncoder *encoder, const char *table_name, Form_pg_attribute a
 	fmgr_info(output, &encoder->output);
 }
 
-pg_noreturn static void
+[[noreturn]] static void
 refuse(ColumnEncoder *encoder, Datum value, int sqlerrcode, const char *cause)
 {
 	char	   *text = OutputFunctionCall(&encoder->output, value);
@@ -385,8 +385,17 @@ has_label(const char *declaration, const char *text, int length)
 	{
 		int			matched = 0;
 
-		for (next += 2; *next && (*next != '\'' || *++next == '\''); next++)
+		for (next += 2; *next; next++)
+		{
+			/* A quote ends the label, unless it is doubled. */
+			if (*next == '\'')
+			{
+				next++;
+				if (*next != '\'')
+					break;
+			}
 			matched = matched >= 0 && matched < length && text[matched] == *next ? matched + 1 : -1;
+		}
 		if (matched == length)
 			return true;
 	}
@@ -467,7 +476,7 @@ append_string(StringInfo out, ColumnEncoder *encoder, Datum value)
 {
 	RemoteParam string = string_of(encoder, value);
 	RemoteType	remote = encoder->field.type;
-	Misfit		misfit = {0};
+	Misfit		misfit = {};
 
 	if (remote == REMOTE_BINARY)
 	{

@@ -43,14 +43,14 @@ def _clang_tidy(installation: Installation) -> str:
     own_flags = installation.make("lint", "--eval=flags: ; @printf '%s\\n' $(CPPFLAGS)", "flags",
                                   copt="-Werror")
     flags = [flag for flag in own_flags.splitlines() if flag.startswith("-D")]
-    flags += ["-O2", "-Iinclude", FALLBACK_HEADERS,
+    flags += ["-std=gnu23", "-O2", "-Iinclude", FALLBACK_HEADERS,
               f"-isystem{installation.path('INCLUDEDIR-SERVER')}"]
     flags += ["-isystem" + flag.removeprefix("-I")
               for flag in capture(["mariadb_config", "--include"]).split()]
 
     def findings(source: str) -> str:
         try:
-            _check(["clang-tidy", "--quiet", "--warnings-as-errors=*", source, "--", *flags])
+            _check(["clang-tidy-22", "--quiet", "--warnings-as-errors=*", source, "--", *flags])
         except HarnessError as error:
             return str(error).partition("\n")[2]  # without the long command line
         return ""
