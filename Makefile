@@ -43,8 +43,10 @@ endif
 ifeq ($(shell command -v $(MARIADB_CONFIG)),)
 $(error $(MARIADB_CONFIG) is missing: install libmariadb-dev, or set MARIADB_CONFIG)
 endif
+ifeq ($(filter clean uninstall,$(MAKECMDGOALS)),)
 ifeq ($(shell $(CC) -dumpversion | awk -F. '$$1 >= 16'),)
-$(error $(CC) is missing or too old: install GCC 16 or later, or set CC)
+$(error $(CC) is missing or too old: install GCC 16 or later, as docs/install.md shows, or set CC)
+endif
 endif
 
 $(OBJS): $(wildcard $(top)/include/*.h $(top)/src/*/*.h) | object_dirs
