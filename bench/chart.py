@@ -29,7 +29,7 @@ def _text(x: float, y: float, anchor: str, words: str) -> str:
 
 def _bar(y: int, label: str, ratio: float) -> str:
     end = AXIS + DECADE * log10(ratio)
-    digits = (ratio < 10) + (ratio < 1)
+    digits = 2 if ratio < 10 else 0
     return (f'{_text(LABELS, y + 14, "end", label)}'
             f'<rect x="{min(end, AXIS):.0f}" y="{y}" width="{abs(end - AXIS):.0f}" height="{BAR}"'
             f' fill="{"#336791" if ratio >= 1 else "#b5482a"}"/>'
