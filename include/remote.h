@@ -339,6 +339,7 @@ extern char *remote_quote_bytes(const char *data, int length);
 extern char *join_sql(List *pieces, const char *separator);
 
 /* names.c */
+extern const char *remote_name_after(const char *name, const char *prefix);
 extern bool remote_same_name(const char *left, const char *right);
 
 /* cleanup.c */

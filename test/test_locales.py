@@ -154,3 +154,15 @@ def test_ranges_may_have_bounds_that_latin1_cannot_spell(latin1):
     prefer_parallel(db)
     assert parallel_scan(db, "SELECT n FROM t")["Ranges"] >= 3
     assert sorted(db.sql("SELECT n FROM t")) == [(n,) for n in range(len(keys))]
+
+
+def test_import_and_sync_match_names_in_any_case(db):
+    db.remote_sql("CREATE TABLE `Заказы` (id INT PRIMARY KEY, `Имя` INT)")
+    db.remote_sql("INSERT INTO `Заказы` VALUES (1, 2)")
+    start = f"IMPORT FOREIGN SCHEMA {db.remote_name}"
+    db.sql(f"{start} EXCEPT (заказы) FROM SERVER tidb INTO public")
+    assert db.value("SELECT count(*) FROM pg_foreign_table") == 0
+    db.sql(f"{start} LIMIT TO (заказы) FROM SERVER tidb INTO public")
+    db.sql("CREATE TABLE kept (id int PRIMARY KEY, имя int)")
+    db.sql("CALL tidb_fdw_sync('Заказы', 'kept')")
+    assert db.sql("TABLE kept") == [(1, 2)]

@@ -76,12 +76,12 @@ rows_named(List *rows, const char *typed)
 
 		if (strcmp(name, wanted) == 0)
 			return list_make1(lfirst(cell));
-		if (pg_strncasecmp(name, wanted, strlen(wanted)) != 0 || !remote_fits_local(name))
+		if (!remote_name_after(name, wanted) || !remote_fits_local(name))
 			continue;
 		name = clipped(remote_to_local(name), NAMEDATALEN - 1);
 		if (strcmp(name, typed) == 0)
 			same = lappend(same, lfirst(cell));
-		else if (pg_strcasecmp(name, typed) == 0)
+		else if (remote_same_name(remote_from_local(name), wanted))
 			similar = lappend(similar, lfirst(cell));
 	}
 	return same != NIL ? same : similar;

@@ -45,12 +45,20 @@ next_lowered(const char **name)
 	return width > 1 ? towlower_l(utf8_to_unicode(start), unicode_locale()) : pg_ascii_tolower(*start);
 }
 
-/* Of tables or of columns, in UTF-8 */
+/* What follows the prefix, or NULL if the name does not start with it.  Both are UTF-8. */
+const char *
+remote_name_after(const char *name, const char *prefix)
+{
+	while (*prefix)
+		if (!*name || next_lowered(&name) != next_lowered(&prefix))
+			return NULL;
+	return name;
+}
+
 bool
 remote_same_name(const char *left, const char *right)
 {
-	while (*left && *right)
-		if (next_lowered(&left) != next_lowered(&right))
-			return false;
-	return *left == *right;
+	const char *rest = remote_name_after(left, right);
+
+	return rest && *rest == '\0';
 }

@@ -106,7 +106,8 @@ attribute_named(TupleDesc desc, const char *name)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(desc, i);
 
-		if (attribute->attisdropped || pg_strcasecmp(NameStr(attribute->attname), name) != 0)
+		if (attribute->attisdropped ||
+			!remote_same_name(remote_from_local(NameStr(attribute->attname)), remote_from_local(name)))
 			continue;
 		if (strcmp(NameStr(attribute->attname), name) == 0)
 			return attribute;
