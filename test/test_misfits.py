@@ -121,12 +121,14 @@ def nested(depth, inner=""):
      ["{1,2,3}", "{}", "{1,NaN}", "{1,-Infinity}", "{1,NULL}", "{1,1e39}", "{1,1e-50}"]),
     ("VECTOR", "real[]", ["{}", "{" + "1," * 16382 + "1}"],
      ["{{1},{2}}", "[2:2]={1}", "{" + "1," * 16383 + "1}"]),
-    ("VECTOR", "text", [" [ 1 , 2E1 ] "],
+    ("VECTOR", "text", [" [ 1 , 2E1 ] ", "[.5,1.,01,+1.e2]"],
      ["[1]x", "[1,]", "[1 2]", "[0x1]", "[1", "{1x", "", "null"]),
     ("JSON", "text",
      [nested(101, " "), nested(100, "1"), '{"%s": 1}' % ("\\u0041" * 65535),
-      '["%s"]' % ("k" * 70000)],
-     [nested(102), nested(101, "1"), '[{"%s" : 1}]' % ("\\n" * 65536)]),
+      '["%s"]' % ("k" * 70000), r'["\ud83d\ude00\\ud800", 1e23]'],
+     [r'"\ud800"', r'"\udc00x"', r'"\ud800\u0041"', "9.999999999999999e22",
+      '{"%s": 1}' % ("\\u00e9" * 32768), nested(102), nested(101, "1"),
+      '[{"%s" : 1}]' % ("\\n" * 65536)]),
 ], ids=["fixed vector", "free vector", "vector from text", "json"])
 def test_vectors_and_documents(db, path, declared, local, fitting, refused):
     db.remote_sql(f"CREATE TABLE t (id INT PRIMARY KEY, held {declared})")
@@ -139,6 +141,15 @@ def test_vectors_and_documents(db, path, declared, local, fitting, refused):
             with fails(("22", "54"), 'column "held"'):
                 db.sql(write)
     assert db.stored() == before
+
+
+@pytest.mark.tidb_only
+def test_vector_elements_are_rounded_once(db):
+    elements = "{7.038531e-26,3.4028235677973366e38,7.0064923216240854e-46,-0,16777217}"
+    db.remote_sql("CREATE TABLE t (id INT PRIMARY KEY, v VECTOR)")
+    db.sql("CREATE FOREIGN TABLE t (id int, v text) SERVER tidb")
+    db.sql(f"INSERT INTO t VALUES (1, '{elements}'); ALTER FOREIGN TABLE t ALTER v TYPE real[]")
+    assert db.value("SELECT v::text FROM t") == db.value(f"SELECT '{elements}'::real[]::text")
 
 
 @pytest.mark.tidb_only

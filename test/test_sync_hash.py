@@ -80,6 +80,17 @@ def test_what_only_tidb_spells_alike(db):
         assert_same_hashes(db, f"c{n}")
 
 
+@pytest.mark.tidb_only
+def test_floats_whose_digits_may_lie_halfway_between_two(db):
+    rng = random.Random(1)
+    doubles = [1e23, *(float(f"{rng.randrange(-99999, 99999)}e{rng.randrange(12, 25)}")
+                       for _ in range(300))]
+    vectors = [str([rng.randrange(2**24, 2**30) for _ in range(20)]) for _ in range(20)]
+    store(db, [("DOUBLE", "", doubles), ("VECTOR", "", vectors)])
+    for n in range(2):
+        assert_same_hashes(db, f"c{n}")
+
+
 def test_a_row_that_only_seems_to_differ_is_left_alone(db):
     db.create_table("src", "id INT PRIMARY KEY, v JSON", [(1, "[1e30,   1e-30]")])
     db.sql("ALTER FOREIGN TABLE src ALTER v TYPE jsonb;"

@@ -1,9 +1,9 @@
 /*-------------------------------------------------------------------------
  *
  * composite.c
- *	  Whether TiDB would keep a JSON document or a vector as it is.
+ *	  JSON documents and vectors that are to be written.
  *
- * It changes some of their numbers in silence, and its errors name no column.
+ * TiDB changes parts of some in silence, and its errors name no column.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,6 +12,7 @@
 #include <math.h>
 
 #include "common/shortest_dec.h"
+#include "mb/pg_wchar.h"
 #include "private.h"
 #include "utils/builtins.h"
 
@@ -42,18 +43,43 @@ json_number_survives(const char *text)
 	real = strtod(text, NULL);
 	return isfinite(real) &&
 		DatumGetBool(DirectFunctionCall2(numeric_eq, parse_numeric(text),
-										 parse_numeric(double_to_shortest_decimal(real))));
+										 parse_numeric(remote_float_digits(double_to_shortest_decimal(real), false))));
 }
 
-/* Move to the closing quote, and return the fewest bytes that the string can stand for. */
-static Size
+/* Step over an escape such as \u00e9. */
+static pg_wchar
+take_code_unit(const char **json)
+{
+	char		digits[5];
+
+	strlcpy(digits, *json + strlen("\\u"), sizeof(digits));
+	*json += strlen("\\u0000");
+	return strtoul(digits, NULL, 16);
+}
+
+/* Move to the closing quote.  Return the string's size in UTF-8, or -1 if it has half a surrogate pair. */
+static int
 skip_json_string(const char **json)
 {
-	Size		bytes = 0;
+	int			bytes = 0;
 
-	for ((*json)++; **json != '"'; (*json)++, bytes++)
-		if (**json == '\\')
-			*json += (*json)[1] == 'u' ? strlen("u0000") : 1;
+	for ((*json)++; **json != '"';)
+	{
+		pg_wchar	code;
+
+		if ((*json)[0] != '\\' || (*json)[1] != 'u')
+		{
+			*json += **json == '\\' ? 2 : 1;
+			bytes++;
+			continue;
+		}
+		code = take_code_unit(json);
+		if (is_utf16_surrogate_second(code) ||
+			(is_utf16_surrogate_first(code) &&
+			 (strncmp(*json, "\\u", 2) != 0 || !is_utf16_surrogate_second(take_code_unit(json)))))
+			return -1;
+		bytes += code < 0x80 ? 1 : code < 0x800 ? 2 : is_utf16_surrogate_first(code) ? 4 : 3;
+	}
 	return bytes;
 }
 
@@ -62,7 +88,7 @@ Misfit
 json_misfit(const char *json)
 {
 	int			depth = 0;
-	Size		string_bytes = 0;
+	int			string_bytes = 0;
 
 	for (; *json; json++)
 	{
@@ -73,7 +99,10 @@ json_misfit(const char *json)
 		else if (*json == '[' || *json == '{')
 			depth++;
 		else if (*json == '"')
-			string_bytes = skip_json_string(&json);
+		{
+			if ((string_bytes = skip_json_string(&json)) < 0)
+				return (Misfit) {ERRCODE_UNTRANSLATABLE_CHARACTER, "A string in it has half a surrogate pair."};
+		}
 		else if (*json == ':' && string_bytes > MAX_JSON_KEY_BYTES)
 			return (Misfit) {ERRCODE_PROGRAM_LIMIT_EXCEEDED, "A key in it has more than 65535 bytes."};
 		else if (strchr("-" DIGITS, *json))
@@ -100,16 +129,30 @@ take(const char **text, char wanted)
 	return true;
 }
 
-/* With 0 dimensions, the column takes any number of them. */
+/* TiDB rounds to a double first, which for a few floats' shortest digits leads to a neighbour. */
+static void
+append_element(StringInfo out, float real)
+{
+	char		digits[DOUBLE_SHORTEST_DECIMAL_LEN];
+
+	float_to_shortest_decimal_buf(real, digits);
+	if ((float) strtod(digits, NULL) != real)
+		double_to_shortest_decimal_buf(real, digits);
+	appendStringInfoString(out, digits);
+}
+
+/* Append a list such as [1,2] or {1,2} as a field.  With 0 dimensions, the column takes any number of them. */
 Misfit
-vector_misfit(const char *text, int dimensions)
+append_vector(StringInfo out, const char *text, int dimensions)
 {
 	const Misfit malformed = {ERRCODE_INVALID_TEXT_REPRESENTATION, "A vector is a flat list of finite numbers."};
+	bool		is_array = take(&text, '{');
 	int			count = 0;
 
-	if (!take(&text, '['))
+	if (!is_array && !take(&text, '['))
 		return malformed;
-	for (; !take(&text, ']'); count++)
+	appendStringInfoChar(out, '[');
+	for (; !take(&text, is_array ? '}' : ']'); count++)
 	{
 		char	   *end;
 		float		real;
@@ -122,8 +165,12 @@ vector_misfit(const char *text, int dimensions)
 			return malformed;
 		if (errno == ERANGE && (real == 0 || isinf(real)))
 			return (Misfit) {ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "A number in it is out of range for a real."};
+		if (count > 0)
+			appendStringInfoChar(out, ',');
+		append_element(out, real);
 		text = end;
 	}
+	appendStringInfoChar(out, ']');
 	if (*text != '\0')
 		return malformed;
 	if (dimensions > 0 ? count != dimensions : count > MAX_DIMENSIONS)

@@ -18,7 +18,7 @@
 #include "common/shortest_dec.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "types.h"
+#include "private.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
@@ -73,11 +73,10 @@ append_text(StringInfo out, const char *local, int length)
 
 /* The shortest digits, with no exponent */
 static void
-append_float(StringInfo out, const char *shortest)
+append_float(StringInfo out, const char *shortest, bool is_float4)
 {
 	if (strchr(shortest, 'e'))
-		shortest = numeric_normalize(DatumGetNumeric(DirectFunctionCall3(numeric_in, CStringGetDatum(shortest),
-																		 InvalidOid, Int32GetDatum(-1))));
+		shortest = numeric_normalize(DatumGetNumeric(parse_numeric(remote_float_digits(shortest, is_float4))));
 	appendStringInfoString(out, strcmp(shortest, "-0") == 0 ? "0" : shortest);
 }
 
@@ -109,7 +108,7 @@ vector_text(const char *local)
 		size_t		length = strcspn(local, "{}[],");
 
 		if (length > 0)
-			append_float(&out, pnstrdup(local, length));
+			append_float(&out, pnstrdup(local, length), true);
 		else
 			appendStringInfoChar(&out, *local == '{' ? '[' : *local == '}' ? ']' : *local);
 		local += Max(length, 1);
@@ -213,7 +212,8 @@ append_value(StringInfo out, Datum value, Oid type, bool is_vector, FmgrInfo *ou
 			return;
 		case FLOAT4OID:
 		case FLOAT8OID:
-			append_float(out, double_to_shortest_decimal(type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value)));
+			append_float(out, double_to_shortest_decimal(type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value)),
+						 false);
 			return;
 		case TEXTOID:
 		case VARCHAROID:

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * numeric.c
- *	  Decimal text to a numeric.
+ *	  Numbers as decimal text.
  *
  * numeric_in() would take most of a scan's time, so build_numeric() writes
  * numeric's short layout, which is fixed because it is also the one on disk.
@@ -127,4 +127,22 @@ is_decimal_text(const char *text)
 		text += exponent;
 	}
 	return whole + fraction > 0 && *text == '\0';
+}
+
+/*
+ * Turn PostgreSQL's shortest text for a float into the same number as TiDB's.  Only TiDB's may
+ * lie halfway between two floats, as 1e23 does.
+ */
+const char *
+remote_float_digits(const char *shortest, bool is_float4)
+{
+	const char *point = strchr(shortest, '.');
+	double		real;
+	char	   *shorter;
+
+	if (!point || !strstr(point, "e+"))
+		return shortest;
+	real = is_float4 ? strtof(shortest, NULL) : strtod(shortest, NULL);
+	shorter = psprintf("%.*e", (int) strspn(point + 1, DIGITS) - 1, real);
+	return (is_float4 ? strtof(shorter, NULL) : strtod(shorter, NULL)) == real ? shorter : shortest;
 }

@@ -85,7 +85,7 @@ typedef struct Misfit
 
 /* composite.c */
 extern Misfit json_misfit(const char *json);
-extern Misfit vector_misfit(const char *text, int dimensions);
+extern Misfit append_vector(StringInfo out, const char *text, int dimensions);
 
 /* convert.c */
 extern char *shown_value(const char *data, Size length);
@@ -106,6 +106,7 @@ extern Size build_numeric(char *out, const uint8 *text, Size length,
 						  int max_whole_digits, int scale);
 extern Datum parse_numeric(const char *text);
 extern bool is_decimal_text(const char *text);
+extern const char *remote_float_digits(const char *shortest, bool is_float4);
 
 /* utf8.c */
 extern int64 count_utf8_characters(char *text, Size length);

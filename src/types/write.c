@@ -77,6 +77,13 @@ refuse(ColumnEncoder *encoder, Datum value, int sqlerrcode, const char *cause)
 			errhint("Change the value, or the type of the remote column."));
 }
 
+static void
+refuse_misfit(ColumnEncoder *encoder, Datum value, Misfit misfit)
+{
+	if (misfit.cause)
+		refuse(encoder, value, misfit.sqlerrcode, misfit.cause);
+}
+
 static char *
 output_text(ColumnEncoder *encoder, Datum value)
 {
@@ -476,7 +483,6 @@ append_string(StringInfo out, ColumnEncoder *encoder, Datum value)
 {
 	RemoteParam string = string_of(encoder, value);
 	RemoteType	remote = encoder->field.type;
-	Misfit		misfit = {};
 
 	if (remote == REMOTE_BINARY)
 	{
@@ -494,18 +500,15 @@ append_string(StringInfo out, ColumnEncoder *encoder, Datum value)
 
 	if (remote == REMOTE_JSON && encoder->type != JSONOID && encoder->type != JSONBOID)
 		check_input(encoder, json_in, pnstrdup(string.data, string.length));
-	if (remote == REMOTE_VECTOR && string.length >= 2 && string.data[0] == '{' && string.data[string.length - 1] == '}')
-		string.data = psprintf("[%.*s]", string.length - 2, string.data + 1);
-
 	if (remote == REMOTE_JSON)
-		misfit = json_misfit(pnstrdup(string.data, string.length));
-	else if (remote == REMOTE_VECTOR)
-		misfit = vector_misfit(pnstrdup(string.data, string.length), encoder->field.size);
+		refuse_misfit(encoder, value, json_misfit(pnstrdup(string.data, string.length)));
 	else if (remote == REMOTE_ENUM || remote == REMOTE_SET)
 		check_labels(encoder, value, pnstrdup(string.data, string.length));
-	if (misfit.cause)
-		refuse(encoder, value, misfit.sqlerrcode, misfit.cause);
-	append_text_field(out, string.data, string.length);
+
+	if (remote == REMOTE_VECTOR)
+		refuse_misfit(encoder, value, append_vector(out, pnstrdup(string.data, string.length), encoder->field.size));
+	else
+		append_text_field(out, string.data, string.length);
 }
 
 /* The value must not be NULL.  No tab is added. */
