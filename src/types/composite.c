@@ -50,9 +50,9 @@ json_number_survives(const char *text)
 static pg_wchar
 take_code_unit(const char **json)
 {
-	char		digits[5];
+	char		digits[5] = {};
 
-	strlcpy(digits, *json + strlen("\\u"), sizeof(digits));
+	memcpy(digits, *json + strlen("\\u"), sizeof(digits) - 1);
 	*json += strlen("\\u0000");
 	return strtoul(digits, NULL, 16);
 }
