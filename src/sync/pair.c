@@ -101,16 +101,19 @@ attribute_named(TupleDesc desc, const char *name)
 {
 	Form_pg_attribute found = NULL;
 	int			count = 0;
+	char	   *wanted;
 
+	for (int i = 0; i < desc->natts; i++)
+		if (!TupleDescAttr(desc, i)->attisdropped && strcmp(NameStr(TupleDescAttr(desc, i)->attname), name) == 0)
+			return TupleDescAttr(desc, i);
+
+	wanted = remote_from_local(name);
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(desc, i);
 
-		if (attribute->attisdropped ||
-			!remote_same_name(remote_from_local(NameStr(attribute->attname)), remote_from_local(name)))
+		if (attribute->attisdropped || !remote_same_name(remote_from_local(NameStr(attribute->attname)), wanted))
 			continue;
-		if (strcmp(NameStr(attribute->attname), name) == 0)
-			return attribute;
 		found = attribute;
 		count++;
 	}
